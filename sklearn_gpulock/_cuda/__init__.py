@@ -1,0 +1,1 @@
+"""The CUDA back end. Every module here but `discovery` imports CuPy."""

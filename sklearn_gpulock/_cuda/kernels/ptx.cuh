@@ -1,0 +1,142 @@
+// Every line of inline PTX, so that the other files are plain CUDA C++ and can also be built
+// for the CPU against a stand-in for this one.
+#pragma once
+
+// Who may touch a word: one block, in shared memory, or the whole GPU, in global memory.
+enum class Scope { Block, Device };
+
+__device__ inline unsigned char* dynamic_shared_memory() {
+  extern __shared__ __align__(16) unsigned char memory[];
+  return memory;
+}
+
+__device__ inline unsigned shared_address(const void* pointer) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
+}
+
+// ---- Conversions. CuPy compiles with flush-to-zero, which a plain cast would obey.
+
+__device__ inline double widen(double value) { return value; }
+
+__device__ inline double widen(float value) {
+  double wide;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+  return wide;
+}
+
+__device__ inline void store_rounded(double* target, double value) { *target = value; }
+
+__device__ inline void store_rounded(float* target, double value) {
+  float narrow;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(narrow) : "d"(value));
+  *target = narrow;
+}
+
+__device__ inline unsigned short to_half(float value) {
+  unsigned short half;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+  return half;
+}
+
+__device__ inline float from_half(unsigned short half) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
+  return value;
+}
+
+// ---- Memory order
+
+template <Scope scope>
+__device__ inline unsigned load_relaxed(const unsigned* word) {
+  unsigned value;
+  if constexpr (scope == Scope::Block) {
+    asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
+                 : "=r"(value) : "r"(shared_address(word)) : "memory");
+  } else {
+    asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  }
+  return value;
+}
+
+template <Scope scope>
+__device__ inline unsigned load_acquire(const unsigned* word) {
+  unsigned value;
+  if constexpr (scope == Scope::Block) {
+    asm volatile("ld.acquire.cta.shared.u32 %0, [%1];"
+                 : "=r"(value) : "r"(shared_address(word)) : "memory");
+  } else {
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  }
+  return value;
+}
+
+template <Scope scope>
+__device__ inline unsigned exchange_acquire(unsigned* word, unsigned value) {
+  unsigned old;
+  if constexpr (scope == Scope::Block) {
+    asm volatile("atom.acquire.cta.shared.exch.b32 %0, [%1], %2;"
+                 : "=r"(old) : "r"(shared_address(word)), "r"(value) : "memory");
+  } else {
+    asm volatile("atom.acquire.gpu.global.exch.b32 %0, [%1], %2;"
+                 : "=r"(old) : "l"(word), "r"(value) : "memory");
+  }
+  return old;
+}
+
+template <Scope scope>
+__device__ inline void store_release(unsigned* word, unsigned value) {
+  if constexpr (scope == Scope::Block) {
+    asm volatile("st.release.cta.shared.u32 [%0], %1;"
+                 :: "r"(shared_address(word)), "r"(value) : "memory");
+  } else {
+    asm volatile("st.release.gpu.global.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
+  }
+}
+
+template <Scope scope>
+__device__ inline void add_release(unsigned* word, unsigned value) {
+  if constexpr (scope == Scope::Block) {
+    asm volatile("red.release.cta.shared.add.u32 [%0], %1;"
+                 :: "r"(shared_address(word)), "r"(value) : "memory");
+  } else {
+    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
+  }
+}
+
+// ---- Copies from global to shared memory, in the background where the card can
+
+__device__ inline void start_copy(uint4* shared, const uint4* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+               :: "r"(shared_address(shared)), "l"(global) : "memory");
+#else
+  *shared = *global;
+#endif
+}
+
+// Waits for this thread's copies only. A barrier must follow before others read them.
+__device__ inline void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// ---- Tensor cores
+
+// sums (16 x 8, float) += a (16 x 16, half) * b (16 x 8, half), held across a warp in the
+// fragment layout of PTX's mma.m16n8k16.
+__device__ inline void multiply_add(float (&sums)[4], uint4 a, unsigned b_low, unsigned b_high) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+#else
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5}, {%8}, {%0, %1, %2, %3};\n"
+      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%6, %7}, {%9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_low), "r"(b_high));
+#endif
+}

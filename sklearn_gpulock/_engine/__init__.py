@@ -1,0 +1,1 @@
+"""What every device shares: the loop, seeding, fixed-point totals and the planner."""

@@ -1,0 +1,110 @@
+"""Lloyd's algorithm with restarts, written once for every source of rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .fixed_point import choose_grid
+from .protocols import Array, DeviceArray, Fit, Progress, Quality, Run, Source, Status
+from .relocation import relocate_empty_clusters
+from .survey import check_values, describe_sample, sample_rows
+
+
+class Clustering(NamedTuple):
+    centers: Array
+    labels: DeviceArray
+    quality: Quality
+    n_iter: int
+
+
+def set_up_fit(source: Source, n_clusters: int, max_iter: int, tol: float) -> Fit:
+    """Check the values, and derive the screen, the grid and the stopping threshold from them."""
+    n_rows = source.shape[0]
+    frame, spread = describe_sample(source.take(sample_rows(n_rows, source.weights)))
+    summary = source.summarize(np.nan_to_num(frame.origin, posinf=0, neginf=0))
+    check_values(summary.largest, n_rows)
+    source.prepare(frame, n_clusters)
+    grid = choose_grid(source.dtype, n_rows, summary, spread, source.weights)
+    return Fit(n_clusters, max_iter, tol * summary.mean_variance(n_rows), grid)
+
+
+def set_up_prediction(source: Source, centers: Array) -> None:
+    """Check the values, and fit the screen around the centres."""
+    frame, _ = describe_sample(centers[sample_rows(len(centers))])
+    check_values(source.summarize(frame.origin).largest, source.shape[0])
+    source.prepare(frame, len(centers))
+
+
+def best_of_restarts(
+    source: Source, fit: Fit, seed: Callable[[], Array], n_init: int, verbose: bool
+) -> Clustering:
+    """Descend from `n_init` calls of `seed` and keep the best result."""
+    results = _restarts(source, fit, seed, n_init, verbose)
+    best = next(results)
+    for result in results:
+        # The same partition under other names can differ in inertia by rounding alone.
+        if result.quality.inertia < best.quality.inertia and not _same_partition(
+            source.to_host(result.labels), source.to_host(best.labels), fit.n_clusters
+        ):
+            best = result
+        del result  # frees the loser's labels before the next run allocates its own
+    return best
+
+
+def _restarts(
+    source: Source, fit: Fit, seed: Callable[[], Array], n_init: int, verbose: bool
+) -> Iterator[Clustering]:
+    at_once = 1 if verbose else source.runs_at_once()
+    for done in range(0, n_init, at_once):
+        starts = [seed() for _ in range(min(at_once, n_init - done))]
+        yield from _descend(source, fit, starts, verbose)
+
+
+def _descend(source: Source, fit: Fit, starts: Sequence[Array], verbose: bool) -> list[Clustering]:
+    """Iterate from each set of centres, side by side, until all have stopped."""
+    if verbose:
+        print("Initialization complete")
+    progress = {source.start(centers, fit): Progress() for centers in starts}
+    per_look = 1 if verbose else source.iterations_per_look()
+    while running := [run for run in progress if progress[run].status == Status.RUNNING]:
+        for run in running:
+            for _ in range(min(per_look, fit.max_iter - progress[run].n_iter)):
+                run.sweep()
+                if verbose:
+                    _report_iteration(source, run)
+                run.update()
+        for run in running:
+            progress[run] = run.progress()
+            if progress[run].status == Status.EMPTY_CLUSTER:
+                progress[run] = relocate_empty_clusters(source, run, fit, progress[run])
+            if verbose:
+                _report_convergence(progress[run], fit)
+    return [_finish(source, run, final) for run, final in progress.items()]
+
+
+def _finish(source: Source, run: Run, progress: Progress) -> Clustering:
+    centers = run.centers()
+    # A shift of 0 may have underflowed, so only settled labels vouch for unmoved centres.
+    unmoved = progress.status == Status.LABELS_SETTLED and progress.shift == 0
+    labels = run.labels() if unmoved else source.nearest(centers)
+    return Clustering(centers, labels, source.quality(centers, labels), progress.n_iter)
+
+
+def _same_partition(labels: Array, others: Array, n_clusters: int) -> bool:
+    renaming = np.empty(n_clusters, others.dtype)
+    renaming[labels] = others
+    return np.array_equal(renaming[labels], others)
+
+
+def _report_iteration(source: Source, run: Run) -> None:
+    iteration = run.progress().n_iter
+    print(f"Iteration {iteration}, inertia {source.quality(run.centers(), run.labels()).inertia}.")
+
+
+def _report_convergence(progress: Progress, fit: Fit) -> None:
+    opening = f"Converged at iteration {progress.n_iter - 1}"
+    if progress.status == Status.LABELS_SETTLED:
+        print(f"{opening}: strict convergence.")
+    elif progress.status == Status.SHIFT_SETTLED:
+        print(f"{opening}: center shift {progress.shift} within tolerance {fit.threshold}.")

@@ -1,0 +1,30 @@
+"""Empty clusters. They are rare, so one piece of NumPy handles them for every device."""
+
+import numpy as np
+
+from .protocols import Fit, Progress, Run, Source
+from .seeding import dense_rows
+
+
+def relocate_empty_clusters(source: Source, run: Run, fit: Fit, paused: Progress) -> Progress:
+    """Give the farthest rows to the empty clusters, and finish the paused iteration.
+
+    Only a copy of the totals changes. The running ones must keep matching the labels.
+    """
+    grid, old_centers, totals = fit.grid, run.centers(), run.totals()
+    empty = np.flatnonzero(grid.cluster_weights(totals) == 0)
+    rows, donors = source.farthest(old_centers, run.labels(), len(empty))
+    if len(rows):
+        weights = None if source.weights is None else source.weights[rows]
+        digits = grid.row_digits(dense_rows(source, rows), weights)
+        np.subtract.at(totals, donors, digits)
+        totals[empty[: len(rows)]] = digits
+
+    cluster_weights = grid.cluster_weights(totals)
+    totals[cluster_weights == 0] = totals[cluster_weights.argmax()]
+    centers = grid.means(totals)
+
+    shift = float(np.square(np.subtract(centers, old_centers, dtype=np.float64)).sum())
+    progress = paused.after_update(shift, fit)
+    run.resume(centers, progress)
+    return progress

@@ -1,0 +1,107 @@
+"""What is learnt about the data before a fit: its middle, its spread and its extremes.
+
+Medians come from a small sample at fixed positions and extremes from every row. Neither depends
+on the order of a sum, so every device arrives at the same fixed-point grid.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+SAMPLE_SIZE = 128
+# With fewer values off the median, an outlier could be the typical one.
+_FEWEST_DEVIATIONS = 8
+_GOLDEN_STEPS = np.arange(1, SAMPLE_SIZE + 1) * (math.sqrt(5) - 1) / 2 % 1
+# Beyond these, underflow in the data's own dtype would show in the screens' error bounds.
+_SCALE_EXPONENT_LIMIT = {4: 80, 8: 400}
+
+
+class Frame(NamedTuple):
+    """The screens work on `(x - origin) * scale`. Any frame gives exact labels; a good one is fast.
+
+    `origin` has the data's dtype. `scale` is a power of two that brings a typical row's largest
+    coordinate to between 2 and 4.
+    """
+
+    origin: NDArray[Any]
+    scale: float
+
+
+class FeatureSummary(NamedTuple):
+    """One float64 value per feature, over all rows and without weights."""
+
+    largest: NDArray[np.float64]
+    """The largest magnitude: NaN if the feature holds one, else infinite if it holds that."""
+    smallest: NDArray[np.float64]
+    """The smallest magnitude above zero, or infinity if there is none."""
+    deviation: NDArray[np.float64]
+    """The sum of `x - origin`."""
+    squared_deviation: NDArray[np.float64]
+    """The sum of `(x - origin) ** 2`."""
+
+    def mean_variance(self, n_rows: int) -> float:
+        variances = self.squared_deviation / n_rows - (self.deviation / n_rows) ** 2
+        return max(float(variances.mean()), 0.0)
+
+
+def sample_rows(n_rows: int, weights: NDArray[np.float64] | None = None) -> NDArray[np.int64]:
+    """Choose rows of positive weight, at steps that no period in the data lines up with."""
+    if weights is not None and not weights.all():
+        eligible = np.flatnonzero(weights)
+        return eligible[sample_rows(len(eligible))]
+    if n_rows <= SAMPLE_SIZE:
+        return np.arange(n_rows)
+    return (_GOLDEN_STEPS * n_rows).astype(np.int64)
+
+
+def describe_sample(sample: Any) -> tuple[Frame, NDArray[np.float64]]:
+    """Return a frame around some dense or CSR rows, and each feature's typical spread.
+
+    The spread is the median of the non-zero distances to the median, or 0 where too few are seen.
+    """
+    origin = np.zeros(sample.shape[1], sample.dtype)
+    spread = np.zeros(sample.shape[1])
+    used: Any = slice(None)
+    if sparse.issparse(sample):
+        used = np.unique(sample.indices)
+        sample = sample[:, used].toarray()
+
+    by_feature = np.array(sample.T, order="C")
+    by_feature.sort(axis=1)
+    origin[used] = by_feature[:, (len(sample) - 1) // 2]
+    with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
+        deviations = np.abs(sample - origin[used], dtype=np.float64)
+    spread[used] = _median_above_zero(deviations.T, _FEWEST_DEVIATIONS)
+
+    (radius,) = _median_above_zero(deviations.max(axis=1, initial=0)[np.newaxis], 1)
+    limit = _SCALE_EXPONENT_LIMIT[origin.itemsize]
+    exponent = min(max(2 - math.frexp(radius)[1], -limit), limit)
+    return Frame(origin, 2.0**exponent), spread
+
+
+def _median_above_zero(values: NDArray[Any], fewest: int) -> NDArray[Any]:
+    """Return the lower median of each row's positive values, or 0 if it has under `fewest`."""
+    ordered = np.array(values, order="C")
+    ordered.sort(axis=1)
+    counts = np.count_nonzero(ordered, axis=1)
+    medians = ordered[np.arange(len(ordered)), ordered.shape[1] - 1 - counts // 2]
+    return np.where(counts >= fewest, medians, 0.0)
+
+
+def check_values(largest: NDArray[Any], n_rows: int, name: str = "X") -> None:
+    """Refuse values whose distances cannot be computed, given each feature's largest magnitude."""
+    peak = float(largest.max())
+    if not math.isfinite(peak):
+        found = "NaN" if math.isnan(peak) else "infinity"
+        raise ValueError(
+            f"Input {name} contains {found}, in feature {int(largest.argmax())}. Drop those rows "
+            "or fill them in, for instance with sklearn.impute.SimpleImputer."
+        )
+    if math.isinf(4 * peak * peak * len(largest) * n_rows):
+        raise ValueError(
+            f"Input {name} contains a value too large ({peak:.3g}): its squared distances "
+            "overflow float64. Rescale the data."
+        )

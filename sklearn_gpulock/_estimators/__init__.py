@@ -1,0 +1,1 @@
+"""The scikit-learn face of the package: parameters, validation and fitted attributes."""

@@ -1,0 +1,109 @@
+"""Turns what users pass into arrays that a back end accepts, and results into their kind."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from .._engine.protocols import Array, DeviceArray
+from .._engine.survey import check_values
+
+_DLPACK_GPU_TYPES = (2, 13)  # CUDA memory and CUDA managed memory
+
+
+def home_gpu(array: Any) -> int | None:
+    """Return the number of the GPU that holds `array`, or None for anything on the host."""
+    if not hasattr(type(array), "__dlpack_device__"):
+        return None
+    kind, number = array.__dlpack_device__()
+    return int(number) if kind in _DLPACK_GPU_TYPES else None
+
+
+def to_host(array: Any) -> Any:
+    """Copy a GPU array to NumPy, and pass anything else through."""
+    if home_gpu(array) is None:
+        return array
+    from .._cuda.transfer import borrow
+
+    return borrow(array).get()
+
+
+def in_kind_of(X: Any, result: DeviceArray) -> Any:
+    """Put a per-row result where the user's `X` lives."""
+    if home_gpu(X) is None:
+        return to_host(result)
+    from .._cuda.transfer import hand_back
+
+    return hand_back(result, X)
+
+
+def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """Return `X` as a float32 or float64 NumPy, CSR or CuPy matrix, without needless copies.
+
+    The values are checked later, by the device that reads them anyway.
+    """
+    if home_gpu(X) is not None:
+        from .._cuda.transfer import borrow_matrix
+
+        return validate_data(estimator, borrow_matrix(X), reset=reset, skip_check_array=True)
+
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("Input X contains masked values. Drop those rows or fill them in.")
+    if isinstance(X, np.ndarray) and not X.dtype.isnative:
+        X = X.astype(X.dtype.newbyteorder())  # or byte-swapped float32 would become float64
+    rows = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
+    if sparse.issparse(rows) and not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    """Return float64 weights on the host, or None if every row weighs 1."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: Array = check_array(
+        to_host(sample_weight),
+        ensure_2d=False,
+        allow_nd=True,
+        ensure_min_samples=0,
+        dtype=np.float64,
+        order="C",
+        input_name="sample_weight",
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
+    lightest, heaviest = float(weights.min()), float(weights.max())
+    if lightest < 0:
+        raise ValueError(f"sample_weight must not be negative, but holds {lightest}.")
+    if heaviest == 0:
+        raise ValueError("sample_weight is zero for every row; at least one must be positive.")
+    if heaviest * n_rows == np.inf:
+        raise ValueError("sample_weight is too large: its sum overflows float64. Rescale it.")
+    return None if lightest == heaviest == 1 else weights
+
+
+def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:
+    """Return a dense copy of the user's starting centres, in the dtype of `rows`."""
+    centers = to_host(centers)
+    if sparse.issparse(centers):
+        centers = centers.toarray()
+    checked: Array = check_array(centers, dtype=rows.dtype, order="C", copy=True, input_name="init")
+    mismatch = f"The shape of the initial centers {checked.shape} does not match the number of"
+    if checked.shape[0] != n_clusters:
+        raise ValueError(f"{mismatch} clusters {n_clusters}.")
+    if checked.shape[1] != rows.shape[1]:
+        raise ValueError(f"{mismatch} features of the data {rows.shape[1]}.")
+    check_values(np.abs(checked).max(axis=0), rows.shape[0], "init")
+    return checked

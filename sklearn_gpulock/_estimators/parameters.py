@@ -1,0 +1,88 @@
+"""Checks on constructor parameters, made at the start of `fit`."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._engine.seeding import NAMED_INITS
+from .._engine.strategies import STRATEGIES
+
+
+class _Rule(NamedTuple):
+    accepts: Callable[[Any], Any]
+    expected: str
+
+
+def _one_of(options: Iterable[str]) -> _Rule:
+    names = tuple(options)
+    return _Rule(
+        lambda value: isinstance(value, str) and value in names,
+        "one of " + ", ".join(map(repr, names)),
+    )
+
+
+def _integer_from(lowest: int) -> _Rule:
+    return _Rule(
+        lambda value: isinstance(value, Integral) and int(value) >= lowest,
+        f"an integer of at least {lowest}",
+    )
+
+
+def _either(*rules: _Rule) -> _Rule:
+    return _Rule(
+        lambda value: any(rule.accepts(value) for rule in rules),
+        ", or ".join(rule.expected for rule in rules),
+    )
+
+
+def _is_array_like(value: Any) -> bool:
+    return not isinstance(value, str | bytes | Mapping | np.generic) and any(
+        hasattr(value, name) for name in ("__len__", "shape", "__array__")
+    )
+
+
+_BOOLEAN = _Rule(lambda value: isinstance(value, bool | np.bool_), "a boolean")
+
+_RULES = {
+    "n_clusters": _integer_from(1),
+    "init": _either(
+        _one_of(NAMED_INITS), _Rule(callable, "a callable"), _Rule(_is_array_like, "an array")
+    ),
+    "n_init": _either(_integer_from(1), _one_of(["auto"])._replace(expected="'auto'")),
+    "max_iter": _integer_from(1),
+    "tol": _Rule(
+        lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
+        "a finite number of at least 0",
+    ),
+    "verbose": _either(_integer_from(0), _BOOLEAN),
+    "random_state": _Rule(
+        lambda value: (
+            value is None
+            or isinstance(value, np.random.RandomState)
+            or (isinstance(value, Integral) and 0 <= int(value) < 2**32)
+        ),
+        "None, an integer from 0 to 2**32 - 1 or a numpy.random.RandomState",
+    ),
+    "copy_x": _BOOLEAN,
+    "algorithm": _one_of(["lloyd", "elkan"]),
+    "lock_strategy": _one_of(["auto", *STRATEGIES]),
+    "device": _Rule(
+        lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value),
+        "'auto', 'cpu', 'cuda' or 'cuda:N'",
+    ),
+}
+
+
+def check_parameters(estimator: Any, names: Iterable[str] = _RULES) -> None:
+    """Raise a `ValueError` for the first of these parameters that holds a bad value."""
+    for name in names:
+        value, rule = getattr(estimator, name), _RULES[name]
+        if not rule.accepts(value):
+            raise ValueError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {rule.expected}. "
+                f"Got {value!r} instead."
+            )
