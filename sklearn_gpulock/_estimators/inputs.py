@@ -58,13 +58,19 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
         X,
         reset=reset,
         accept_sparse="csr",
-        dtype=[np.float64, np.float32],
+        dtype=np.float32 if _is_polars_float32(X) else [np.float64, np.float32],
         ensure_all_finite=False,
     )
     if sparse.issparse(rows) and not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows
+
+
+def _is_polars_float32(X: Any) -> bool:
+    """scikit-learn does not read a polars frame's dtypes, and would widen it to float64."""
+    dtypes = getattr(X, "dtypes", None)
+    return isinstance(dtypes, list) and set(map(str, dtypes)) == {"Float32"}
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
