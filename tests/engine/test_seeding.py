@@ -1,0 +1,44 @@
+"""Seeding makes the same draws as scikit-learn does."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from sklearn_gpulock._engine.seeding import kmeans_plusplus, random_rows
+
+
+class NumberedRows:
+    """A source whose rows are their own numbers, and which keeps the draws it is given."""
+
+    def __init__(self, n_rows, weighted):
+        self.shape = (n_rows, 1)
+        self.weights = (1 + np.arange(n_rows)) % 5.0 if weighted else None
+        mass = self.weights if weighted else np.ones(n_rows)
+        self.probabilities = mass / mass.sum()
+
+    def take(self, rows):
+        return np.asarray(rows)[:, np.newaxis]
+
+    def kmeans_plusplus(self, first_row, draws):
+        self.draws = draws
+        return [first_row]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("n_rows", [1, 7, 10_007])
+@pytest.mark.parametrize("k", [2, 3, 8, 21])
+def test_kmeans_plusplus(n_rows, k, weighted):
+    source = NumberedRows(n_rows, weighted)
+    ours, theirs = np.random.RandomState(0), np.random.RandomState(0)
+    for _ in range(20):
+        first_row = kmeans_plusplus(source, k, ours).item()
+        assert first_row == theirs.choice(n_rows, p=source.probabilities)
+        draws = [theirs.uniform(size=2 + int(np.log(k))) for _ in range(k - 1)]
+        assert_array_equal(source.draws, draws)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_random_rows(weighted):
+    source = NumberedRows(100, weighted)
+    expected = np.random.RandomState(0).choice(100, 30, replace=False, p=source.probabilities)
+    assert_array_equal(random_rows(source, 30, np.random.RandomState(0)).ravel(), expected)

@@ -1,0 +1,43 @@
+"""The sample from which a fit learns the data's middle and spread."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from sklearn_gpulock._engine.survey import describe_sample, sample_rows
+
+
+@pytest.mark.parametrize("period", [2, 3, 4, 8])
+def test_the_sample_does_not_line_up_with_periodic_data(period):
+    assert set(sample_rows(3 * 2**16) % period) == set(range(period))
+
+
+@pytest.mark.parametrize("n_rows", [5, 1000, 100_000])
+def test_the_sample_leaves_out_weightless_rows(n_rows):
+    weights = np.arange(n_rows) % 2.0
+    assert set(weights[sample_rows(n_rows, weights)]) == {1}
+
+
+def test_an_outlier_moves_neither_the_middle_nor_the_spread(dtype):
+    X = np.random.default_rng(0).normal(100, 1, (128, 3)).astype(dtype)
+    _, spread = describe_sample(X)
+    X[0] = 1e9
+    frame, spread_with_outlier = describe_sample(X)
+    assert_allclose(frame.origin, 100, atol=0.5)
+    assert_allclose(spread_with_outlier, spread, rtol=0.1)
+
+
+def test_a_lone_value_does_not_pass_for_the_spread(dtype):
+    X = np.zeros((128, 1), dtype)
+    X[0] = 1e9
+    assert describe_sample(X)[1] == 0
+
+
+def test_sparse_and_dense_samples_agree(dtype):
+    X = np.random.default_rng(0).normal(size=(128, 4)).astype(dtype)
+    X[X < [-9, 0, 2, 9]] = 0
+    (dense, dense_spread), (frame, spread) = map(describe_sample, (X, sparse.csr_array(X)))
+    assert_array_equal(frame.origin, dense.origin, strict=True)
+    assert_array_equal(spread, dense_spread)
+    assert frame.scale == dense.scale

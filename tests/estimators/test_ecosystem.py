@@ -1,0 +1,95 @@
+"""The estimator works with the rest of scikit-learn."""
+
+import doctest
+
+import numpy as np
+import pytest
+import sklearn
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import sklearn_gpulock
+from sklearn_gpulock import KMeansLock
+from sklearn_gpulock._engine.strategies import STRATEGIES
+
+from .helpers import assert_same_bits, blobs, uneven_weights
+
+# Repeating rows changes the random draws, so scikit-learn's own KMeans fails these too.
+MAY_FAIL = {
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+}
+
+
+@pytest.fixture
+def model(device):
+    return KMeansLock(2, random_state=0, device=device)
+
+
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+def test_estimator_checks(device):
+    estimator = KMeansLock(2, n_init=2, max_iter=5, device=device)
+    results = check_estimator(estimator, on_skip=None, on_fail=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert {name: error for name, error in failed.items() if name not in MAY_FAIL} == {}
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_defaults_are_those_of_kmeans():
+    assert KMeans().get_params().items() <= KMeansLock().get_params().items()
+
+
+def test_docstring_examples():
+    results = doctest.testmod(sklearn_gpulock)
+    assert results.attempted > 0
+    assert results.failed == 0
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_feature_names_and_set_output(model, library):
+    frames, X = pytest.importorskip(library), blobs()
+    frame = frames.DataFrame(dict(zip("abc", X.T, strict=True)))
+    distances = model.set_output(transform=library).fit_transform(frame)
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    assert list(model.get_feature_names_out()) == ["kmeanslock0", "kmeanslock1"]
+    assert isinstance(distances, frames.DataFrame)
+    assert list(distances.columns) == ["kmeanslock0", "kmeanslock1"]
+    assert_array_equal(distances.to_numpy().argmin(axis=1), model.labels_)
+
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(frame[["c", "b", "a"]])
+    assert not hasattr(model.fit(X), "feature_names_in_")
+
+
+def test_pipeline(model):
+    X = blobs() * [1, 100, 0.01]
+    ours = make_pipeline(StandardScaler(), model)
+    theirs = make_pipeline(StandardScaler(), KMeans(2, random_state=0))
+    assert_array_equal(ours.fit_predict(X), theirs.fit_predict(X))
+    assert_allclose(ours.transform(X), theirs.transform(X))
+    assert_allclose(ours.score(X), theirs.score(X))
+
+
+def test_metadata_routing(model):
+    X, weights = blobs(), uneven_weights(1000)
+    expected = sklearn.clone(model).fit(X, sample_weight=weights)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight="mass").set_score_request(sample_weight=True)
+        pipeline = make_pipeline(model).fit(X, mass=weights)
+        assert_allclose(pipeline.score(X, sample_weight=weights), -expected.inertia_)
+    assert_same_bits(pipeline[-1], expected)
+
+
+def test_parallel_grid_search_over_the_strategies(model):
+    X = blobs(dtype=np.float32)
+    grid = {"kmeanslock__lock_strategy": ["auto", *STRATEGIES], "kmeanslock__n_clusters": [2, 7]}
+    pipeline = make_pipeline(StandardScaler(), model)
+    search = GridSearchCV(pipeline, grid, cv=2, n_jobs=2, error_score="raise").fit(X)
+    by_strategy = search.cv_results_["mean_test_score"].reshape(-1, 2)
+    assert len(np.unique(by_strategy, axis=0)) == 1
+    assert search.best_params_["kmeanslock__n_clusters"] == 7
+    assert search.best_estimator_[-1].plan_.device.startswith(model.device)

@@ -1,0 +1,172 @@
+"""Bad input is refused by name, and a fit that fails leaves the model as it was."""
+
+import contextlib
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from sklearn_gpulock import KMeansLock
+
+from .helpers import assert_same_bits, blobs, fit_from, with_centers
+
+METHODS = ["predict", "transform", "score"]
+
+
+class InterruptingOutput(io.StringIO):
+    """Presses Ctrl-C in the middle of a verbose fit."""
+
+    def write(self, text):
+        if text.startswith("Iteration 2"):
+            raise KeyboardInterrupt
+        return super().write(text)
+
+
+def interrupt(model, X):
+    with contextlib.redirect_stdout(InterruptingOutput()), pytest.raises(KeyboardInterrupt):
+        model.fit(X)
+
+
+def feed_nan(model, X):
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X * np.nan)
+
+
+@pytest.mark.parametrize("method", ["fit", *METHODS])
+@pytest.mark.parametrize("row", [0, 776, -1])
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity"), (-np.inf, "infinity")]
+)
+def test_values_that_are_not_finite(device, dtype, method, row, value, cause):
+    X = blobs(dtype=dtype)
+    model = fit_from(X[:2], X, device, max_iter=1)
+    X = X.copy()
+    X[row, 2] = value
+    with pytest.raises(ValueError, match=f"X contains {cause}, in feature 2"):
+        getattr(model, method)(X)
+
+
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_sparse_values_that_are_not_finite(value, cause):
+    with pytest.raises(ValueError, match=cause):
+        KMeansLock(1).fit(sparse.csr_array([[0, 1], [value, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("X", "cause"),
+    [
+        ([[0.0], [1.0]], "n_samples=2 should be >= n_clusters=3"),
+        ([0.0, 1.0, 2.0], "Expected 2D array"),
+        (np.empty((0, 3)), "0 sample"),
+        (np.empty((5, 0)), "0 feature"),
+        (np.eye(3) * 1j, "Complex data"),
+        (np.eye(3) * 1e200, "too large"),
+        (np.ma.masked_equal(np.eye(3), 1), "masked"),
+    ],
+)
+def test_unusable_rows(device, X, cause):
+    with pytest.raises(ValueError, match=cause):
+        KMeansLock(3, device=device).fit(X)
+
+
+@pytest.mark.parametrize("method", ["fit", "score"])
+@pytest.mark.parametrize(
+    ("weights", "cause"),
+    [
+        ([1, -1, 1], "negative"),
+        ([0, 0, 0], "zero for every row"),
+        ([1, np.nan, 1], "NaN"),
+        ([1, np.inf, 1], "infinity"),
+        ([1e308, 1e308, 1], "too large"),
+        ([1, 1], "shape"),
+        ([[1], [1], [1]], "shape"),
+    ],
+)
+def test_unusable_weights(device, method, weights, cause):
+    model = KMeansLock(1, device=device).fit(np.eye(3))
+    with pytest.raises(ValueError, match=f"sample_weight.*{cause}"):
+        getattr(model, method)(np.eye(3), sample_weight=weights)
+
+
+@pytest.mark.parametrize("called", [False, True])
+@pytest.mark.parametrize(
+    ("centers", "cause"),
+    [
+        (np.zeros((3, 3)), "number of clusters 2"),
+        (np.zeros((2, 4)), "number of features of the data 3"),
+        (np.full((2, 3), np.nan), "init contains NaN"),
+        (np.full((2, 3), 1e200), "init contains a value too large"),
+    ],
+)
+def test_unusable_starting_centers(device, called, centers, cause):
+    init = (lambda *_, **__: centers) if called else centers
+    with pytest.raises(ValueError, match=cause):
+        KMeansLock(2, init=init, device=device).fit(np.eye(3))
+
+
+def test_too_few_weighted_rows_to_draw_from(device):
+    with pytest.raises(ValueError, match="rows of positive sample_weight"):
+        KMeansLock(2, init="random", device=device).fit(np.eye(3), sample_weight=[1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n_clusters", [0, 2.0, "2", None]),
+        ("init", ["kmeans", 3, None]),
+        ("n_init", [0, "many", 1.5]),
+        ("max_iter", [0, 1.5]),
+        ("tol", [-1, np.nan, np.inf, "0"]),
+        ("verbose", [-1, "yes"]),
+        ("random_state", [-1, 2**32, "0", np.random.default_rng(0)]),
+        ("copy_x", [None, "no"]),
+        ("algorithm", ["full", None]),
+        ("lock_strategy", ["global", None, ["atomic"]]),
+        ("device", ["gpu", "cuda:", "cuda:-1", "cpu:0", 0]),
+    ],
+)
+def test_bad_parameters_are_refused_by_fit(name, values):
+    for value in values:
+        model = KMeansLock(**{name: value})
+        with pytest.raises(ValueError, match=f"The '{name}' parameter of KMeansLock must be"):
+            model.fit(blobs(20))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_wrong_number_of_features(device, method):
+    model = KMeansLock(1, device=device).fit(np.eye(3))
+    with pytest.raises(ValueError, match="X has 4 features, but KMeansLock is expecting 3"):
+        getattr(model, method)(np.eye(4))
+
+
+@pytest.mark.parametrize("fail", [interrupt, feed_nan])
+def test_a_failed_first_fit_leaves_no_model(device, fail):
+    X, model = blobs(), KMeansLock(7, random_state=0, verbose=1, device=device)
+    fail(model, X)
+    assert vars(model) == model.get_params()
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+    assert_same_bits(model.fit(X), KMeansLock(7, random_state=0, device=device).fit(X))
+
+
+@pytest.mark.parametrize("fail", [interrupt, feed_nan])
+def test_a_failed_refit_leaves_the_old_model(device, fail):
+    X, wider = blobs(), blobs(1000, 40)
+    model = KMeansLock(7, random_state=0, verbose=1, device=device).fit(X)
+    fresh = KMeansLock(7, random_state=0, device=device)
+    fail(model, wider)
+    assert_same_bits(model, fresh.fit(X))
+    assert_array_equal(model.predict(X), fresh.labels_)
+    assert_same_bits(model.fit(wider), fresh.fit(wider))
+
+
+def test_a_result_too_large_for_memory_is_refused_with_its_size(device):
+    X = np.arange(2**20, dtype=np.float32)[:, np.newaxis]
+    model = with_centers(X, device)
+    # 2^40 float32 distances: 4 TiB, 4,398 GB and so on, in whichever unit.
+    with pytest.raises(MemoryError, match=r"\b4[\d,.]* ?(bytes|[MGT]i?B)"):
+        model.transform(X)
+    assert_array_equal(model.predict(X[5:8]), [5, 6, 7])
