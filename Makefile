@@ -1,0 +1,35 @@
+# Each target sets up what it needs in .venv.
+
+PYTHON ?= python3
+VENV ?= .venv
+# cuda13, cuda12 or empty. CUDA 13 needs driver 580 or newer.
+CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+	| awk -F. 'NR == 1 && /^[0-9]+[.]/ { print ($$1 >= 580 ? "cuda13" : "cuda12") }')
+
+BIN := $(VENV)/bin
+CUDA := $(addprefix $(VENV)/.has-,$(CUDA_EXTRA))
+
+.PHONY: demo test lint
+.NOTPARALLEL:
+
+demo: $(VENV)/.has-demo $(CUDA)
+	$(BIN)/python examples/quantize_colors.py
+
+test: $(VENV)/.has-test $(CUDA)
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "Python 3.11 or newer is needed: name one with PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp per installed extra.
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
