@@ -1,0 +1,103 @@
+"""Rows in a NumPy array of any layout, read a block at a time."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from .._engine.fixed_point import Grid
+from .._engine.protocols import Array
+from .._engine.survey import FeatureSummary
+from .rows import Selection
+
+# NumPy pays for each run of its innermost loop, so short rows are processed a feature at a time.
+_SHORT_ROW = 16
+
+
+def fast_order(n_features: int) -> Literal["C", "F"]:
+    return "F" if n_features < _SHORT_ROW else "C"
+
+
+class DenseRows:
+    is_sparse = False
+
+    def __init__(self, X: Array) -> None:
+        self._X = np.asarray(X)
+        self.shape = (X.shape[0], X.shape[1])
+        self.dtype = X.dtype
+        self.width = self.shape[1]
+
+    def read(self, selection: Selection) -> Array:
+        X = self._X
+        if isinstance(selection, slice):
+            # BLAS needs aligned values, adjacent along one axis.
+            in_place = X.flags.aligned and X.itemsize in X.strides and min(X.strides) > 0
+            return X[selection] if in_place else X[selection].copy()
+        # `take` is the faster, but would first copy the whole of any other array.
+        return (
+            X.take(selection, axis=0) if X.flags.c_contiguous and X.flags.aligned else X[selection]
+        )
+
+    def summarize(self, selection: slice, origin: Array) -> FeatureSummary:
+        block = np.asarray(self.read(selection), order=fast_order(self.width))
+        magnitudes = np.abs(block)
+        largest, smallest = magnitudes.max(axis=0), magnitudes.min(axis=0)
+        if not smallest.all():
+            # As unsigned integers magnitudes keep their order, and 0 - 1 wraps round to the top.
+            bits = magnitudes.view(f"u{block.itemsize}")
+            bits -= 1
+            smallest = (bits.min(axis=0) + 1).view(block.dtype)
+            smallest[smallest == 0] = np.inf
+        deviations = block.astype(np.float64)
+        deviations -= origin.astype(np.float64)
+        return FeatureSummary(
+            largest.astype(np.float64),
+            smallest.astype(np.float64),
+            np.einsum("ij->j", deviations),
+            np.einsum("ij,ij->j", deviations, deviations),
+        )
+
+    def ruler(self, centers: Array) -> "DenseRuler":
+        return DenseRuler(centers)
+
+    def plan_move(
+        self, block: Array, weights: Array | None, grid: Grid, old: Array | None, new: Array
+    ) -> Callable[[Array], None]:
+        digits = grid.row_digits(block, weights)
+        ends = new if old is None else np.stack([new, old], axis=1).ravel()
+        signs = np.ones(len(ends), np.int64)
+        if old is not None:
+            signs[1::2] = -1
+        # Only clusters that gain or lose a row get a line, as there may be far more than rows.
+        is_touched = np.bincount(ends) > 0
+        touched, lines = is_touched.nonzero()[0], is_touched.cumsum() - 1
+        starts = np.arange(0, len(ends) + 1, len(ends) // len(new))
+        moves = sparse.csc_array((signs, lines.take(ends), starts), (len(touched), len(new)))
+        change = (moves @ digits.reshape(len(new), -1)).reshape(-1, *digits.shape[1:])
+
+        def move(totals: Array) -> None:
+            totals[touched] += change
+
+        return move
+
+
+class DenseRuler:
+    def __init__(self, centers: Array) -> None:
+        self._centers = centers.astype(np.float64)
+
+    def exact(self, block: Array, labels: Array) -> Array:
+        squares = self._differences(block, labels)
+        squares *= squares
+        # Unlike `sum`, a running sum has a defined order.
+        return squares.cumsum(axis=1)[:, -1].copy()
+
+    def quick(self, block: Array, labels: Array) -> Array:
+        differences = self._differences(block, labels)
+        squared: Array = np.einsum("ij,ij->i", differences, differences)
+        return squared
+
+    def _differences(self, block: Array, labels: Array) -> Array:
+        differences = self._centers.take(labels, axis=0)
+        differences -= block
+        return differences

@@ -1,0 +1,82 @@
+"""One descent of Lloyd's algorithm on the CPU."""
+
+import threading
+
+import numpy as np
+
+from .._engine.protocols import Array, Fit, Progress, Status
+from .labelling import Labeller
+from .rows import Rows
+from .threads import Workers, chunks
+
+
+class CpuRun:
+    """Implements `Run`. Nothing is queued: each call does its work."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        weights: Array | None,
+        workers: Workers,
+        labeller: Labeller,
+        centers: Array,
+        fit: Fit,
+    ) -> None:
+        self._rows, self._weights, self._workers = rows, weights, workers
+        self._labeller, self._centers, self._fit = labeller, centers, fit
+        self._totals = np.zeros((len(centers), fit.grid.n_words, rows.shape[1] + 1), np.int64)
+        self._totals_lock = threading.Lock()
+        self._labels: Array | None = None
+        self._progress = Progress()
+
+    def sweep(self) -> None:
+        if self._progress.status != Status.RUNNING:
+            return
+        rows, grid = self._rows, self._fit.grid
+        old, new = self._labels, self._labeller.nearest(self._centers)
+        moved = None if old is None else (old != new).nonzero()[0]
+
+        def carry(part: slice) -> None:
+            chosen = part if moved is None else moved[part]
+            weights = None if self._weights is None else self._weights[chosen]
+            origins = None if old is None else old[chosen]
+            move = rows.plan_move(rows.read(chosen), weights, grid, origins, new[chosen])
+            with self._totals_lock:
+                move(self._totals)
+
+        n_moved = len(new if moved is None else moved)
+        self._workers.map(carry, chunks(n_moved, 16 * grid.n_words * (rows.width + 1)))
+        self._labels = new
+        self._progress = self._progress._replace(moved=n_moved > 0)
+
+    def update(self) -> None:
+        if self._progress.status != Status.RUNNING:
+            return
+        grid, totals, old = self._fit.grid, self._totals, self._centers
+        if not grid.cluster_weights(totals).all():
+            self._progress = self._progress._replace(status=Status.EMPTY_CLUSTER)
+            return
+        self._centers = new = np.empty_like(old)
+
+        def average(part: slice) -> float:
+            new[part] = grid.means(totals[part])
+            return float(np.square(np.subtract(new[part], old[part], dtype=np.float64)).sum())
+
+        shift = sum(self._workers.map(average, chunks(len(old), 64 * old.shape[1])))
+        self._progress = self._progress.after_update(shift, self._fit)
+
+    def progress(self) -> Progress:
+        return self._progress
+
+    def centers(self) -> Array:
+        return self._centers
+
+    def totals(self) -> Array:
+        return self._totals.copy()
+
+    def labels(self) -> Array:
+        assert self._labels is not None, "there are no labels before the first sweep"
+        return self._labels
+
+    def resume(self, centers: Array, progress: Progress) -> None:
+        self._centers, self._progress = centers, progress
