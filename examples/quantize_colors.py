@@ -12,7 +12,7 @@ from sklearn_gpulock import KMeansLock
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--colors", type=int, default=16, help="the size of the palette")
+    parser.add_argument("--colors", type=int, default=32, help="the size of the palette")
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     parser.add_argument("--output", default="quantized_colors.png", help="where to save")
     args = parser.parse_args()
