@@ -46,13 +46,14 @@ def _try_gpu(gpu: int, _process: int) -> str | None:
     import cupy
     import numpy as np
 
-    from .transfer import DeviceRows
+    from .survey import take_rows
+    from .transfer import to_current_gpu
 
     try:
         with cupy.cuda.Device(gpu) as device:
             capability = int(device.compute_capability)
             if capability >= _OLDEST_CAPABILITY:
-                DeviceRows(np.zeros((1, 1), np.float32), None).take(np.arange(1))
+                take_rows(to_current_gpu(np.zeros((1, 1), np.float32)), np.arange(1))
                 return None
         obstacle = f"cuda:{gpu} has compute capability {capability / 10}; 7.5 or newer is needed"
     except MemoryError:

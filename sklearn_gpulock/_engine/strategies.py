@@ -11,12 +11,13 @@ class Strategy(NamedTuple):
     """The struct in `kernels/accumulators.cuh` through which warps add to a table."""
     table: Literal["global", "shared", "shared_if_it_fits"]
     """Where a block adds its rows."""
+    lock_per: Literal["cluster", "column"] | None = None
 
 
 STRATEGIES = {
-    "global_cluster": Strategy("ClusterLocks", "global"),
-    "global_dimension": Strategy("DimensionLocks", "global"),
-    "shared_cluster": Strategy("ClusterLocks", "shared"),
-    "shared_dimension": Strategy("DimensionLocks", "shared"),
+    "global_cluster": Strategy("ClusterLocks", "global", "cluster"),
+    "global_dimension": Strategy("DimensionLocks", "global", "column"),
+    "shared_cluster": Strategy("ClusterLocks", "shared", "cluster"),
+    "shared_dimension": Strategy("DimensionLocks", "shared", "column"),
     "atomic": Strategy("Atomics", "shared_if_it_fits"),
 }

@@ -1,0 +1,177 @@
+"""Keeps one run's totals, and launches `kernels/accumulate.cu` under the chosen strategy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._engine.fixed_point import Grid
+from .._engine.protocols import DeviceArray
+from .._engine.strategies import Strategy
+from .compiler import Kernel, current_card
+from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled
+from .transfer import to_current_gpu
+
+_THREADS = 256
+_SMALLEST_CHUNK, _LARGEST_CHUNK = 512, 4096
+_BUCKETS = 1024
+_FOLD_THREADS = 512
+# What the driver keeps of each block's shared memory, and the least worth giving a table.
+_RESERVED_SHARED, _LEAST_TABLE_ROOM = 1024, 32 * 1024
+# Blocks merge under global locks one after another. Copies of the table shorten that queue.
+_MOST_COPIES, _COPIES_BYTES = 64, 8 * 2**20
+
+
+class Division(NamedTuple):
+    """The struct of that name in `kernels/accumulate.cu`."""
+
+    n_clusters: int
+    slice_clusters: int
+    slice_features: int
+    n_shards: int
+    chunk_rows: int
+    n_copies: int
+
+
+def grid_argument(grid: Grid) -> Struct:
+    return Struct("Pdd", to_current_gpu(grid.scales), grid.weight_scale, 2.0**grid.digit_bits)
+
+
+class Accumulator:
+    """`totals` holds the sums of the rows under their latest labels, as `Grid` lays them out."""
+
+    def __init__(
+        self,
+        rows: DeviceArray,
+        weights: DeviceArray | None,
+        n_clusters: int,
+        grid: Grid,
+        strategy: Strategy,
+    ) -> None:
+        self._rows, self._weights, self._grid = rows, weights, grid
+        self._strategy = strategy
+        self.grid_argument = grid_argument(grid)
+        n_features = rows.shape[1]
+
+        room = self._table_room()
+        in_shared = strategy.table == "shared" or (
+            strategy.table == "shared_if_it_fits"
+            and n_clusters * self._cluster_bytes(n_features) <= room
+        )
+        self._kernel = self._kernel_for("Block" if in_shared else "Device")
+        slice_clusters, slice_features = (
+            self._slice(n_clusters, room) if in_shared else (n_clusters, n_features)
+        )
+        self._n_slices = ceil_div(n_clusters, slice_clusters) * ceil_div(n_features, slice_features)
+        self._shared_bytes = slice_clusters * self._cluster_bytes(slice_features) * in_shared
+
+        self._batches = list(batches(len(rows), self._rows_per_launch(n_clusters, in_shared)))
+        n_rows = self._batches[0].stop
+        resident = self._kernel.resident_blocks(_THREADS, self._shared_bytes)
+        n_shards = max(1, min(resident // self._n_slices, n_rows // _SMALLEST_CHUNK))
+        chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+
+        shape = (n_clusters, grid.n_words, n_features + 1)
+        n_copies = 1
+        if in_shared and strategy.lock_per:
+            affordable = _COPIES_BYTES // (n_clusters * self._cluster_bytes(n_features))
+            n_copies = max(1, min(_MOST_COPIES, n_shards, affordable))
+        self._division = Division(
+            n_clusters, slice_clusters, slice_features, n_shards, chunk_rows, n_copies
+        )
+        self._copies = filled((n_copies, *shape), np.int64)
+        self.totals = self._copies[0]
+
+        n_locks = self._locks_per_cluster(n_features)
+        if n_clusters <= _BUCKETS * WARP_SIZE and n_locks:
+            n_locks = max(n_locks, WARP_SIZE)  # a cache line each, so that polling stays apart
+        locks = filled((n_copies, n_clusters, n_locks), np.uint32) if n_locks else None
+        self._table = Struct("PPii", self._copies, locks, n_features + 1, n_locks)
+
+    def _kernel_for(self, scope: str) -> Kernel:
+        guard = self._strategy.guard + ("<SpinLock>" if self._strategy.lock_per else "")
+        return Kernel.of(
+            "accumulate.cu",
+            "accumulate",
+            self._rows.dtype,
+            self._grid.n_words,
+            guard,
+            f"Scope::{scope}",
+            False,
+        )
+
+    def _locks_per_cluster(self, n_features: int) -> int:
+        return {None: 0, "cluster": 1, "column": n_features + 1}[self._strategy.lock_per]
+
+    def _cluster_bytes(self, n_features: int) -> int:
+        return 8 * self._grid.n_words * (n_features + 1) + 4 * self._locks_per_cluster(n_features)
+
+    def _table_room(self) -> int:
+        """Return the shared memory left for a table, with two blocks resident where they fit."""
+        if self._strategy.table == "global":
+            return 0
+        card, taken = current_card(), self._kernel_for("Block").load().shared_size_bytes
+        beside_another: int = card.shared_per_multiprocessor // 2 - _RESERVED_SHARED - taken
+        alone: int = card.shared_per_block - taken
+        return beside_another if beside_another >= _LEAST_TABLE_ROOM else alone
+
+    def _slice(self, n_clusters: int, room: int) -> tuple[int, int]:
+        """Return the clusters and features of the fewest even slices that fit in `room`."""
+        n_features = self._rows.shape[1]
+        across = ceil_div(self._cluster_bytes(n_features), room)
+        while self._cluster_bytes(ceil_div(n_features, across)) > room:
+            across += 1
+        slice_features = ceil_div(n_features, across)
+        down = ceil_div(n_clusters, room // self._cluster_bytes(slice_features))
+        return ceil_div(n_clusters, down), slice_features
+
+    def _rows_per_launch(self, n_clusters: int, in_shared: bool) -> int:
+        """Bound the longest queue for one global lock, so that a launch ends soon."""
+        if in_shared or not self._strategy.lock_per:
+            return 2**30
+        # Clusters that share a bucket can make runs of one row, each taking the lock.
+        runs_are_long = n_clusters <= _BUCKETS
+        return (2**27 if runs_are_long else 2**20) // ceil_div(self._rows.shape[1], 128)
+
+    def launches(
+        self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
+    ) -> list[Launch]:
+        """Prepare the launches that take `totals` from the `previous` labels to `labels`."""
+        division = self._division
+        launches = [
+            Launch(
+                self._kernel,
+                division.n_shards * self._n_slices,
+                _THREADS,
+                moves_argument(self._rows, self._weights, labels, previous, batch),
+                self.grid_argument,
+                self._table,
+                Struct("i" * len(division), *division),
+                np.int32(self._locks_per_cluster(division.slice_features)),
+                progress,
+                shared_bytes=self._shared_bytes,
+            )
+            for batch in self._batches
+        ]
+        if division.n_copies > 1:
+            fold = Launch(
+                Kernel.of("fold.cu", "fold_copies"),
+                ceil_div(self.totals.size, WARP_SIZE),
+                _FOLD_THREADS,
+                self._copies,
+                np.int64(self.totals.size),
+                np.int32(division.n_copies),
+                progress,
+            )
+            launches.append(fold)
+        return launches
+
+
+def moves_argument(
+    rows: DeviceArray,
+    weights: DeviceArray | None,
+    labels: DeviceArray,
+    previous: DeviceArray,
+    batch: slice,
+) -> Struct:
+    batch_weights = None if weights is None else weights[batch]
+    return Struct("SPPP", as_rows(rows[batch]), batch_weights, labels[batch], previous[batch])

@@ -1,0 +1,86 @@
+"""Compiles the kernels in `kernels/` on first use. CuPy keeps the results on disk."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+KERNEL_FOLDER = Path(__file__).parent / "kernels"
+OPTIONS = ("--std=c++17", f"-I{KERNEL_FOLDER}")
+
+
+class Card(NamedTuple):
+    """The properties of a GPU that size its launches."""
+
+    multiprocessors: int
+    shared_per_multiprocessor: int
+    shared_per_block: int
+
+
+class Kernel(NamedTuple):
+    """Names one instance of a kernel template."""
+
+    file: str
+    expression: str
+
+    @classmethod
+    def of(cls, file: str, function: str, *parameters: Any) -> "Kernel":
+        spelled = ", ".join(map(_spell, parameters))
+        return cls(file, f"{function}<{spelled}>" if parameters else function)
+
+    def source(self) -> str:
+        # CuPy's cache does not look into headers, so their digest is made part of the source.
+        return f"// {_headers_digest()}\n{(KERNEL_FOLDER / self.file).read_text('utf-8')}"
+
+    def load(self) -> Any:
+        """Return the callable kernel for the current GPU."""
+        return _load(self, cupy.cuda.runtime.getDevice())
+
+    def resident_blocks(self, threads: int, shared_bytes: int = 0) -> int:
+        """Return how many of its blocks the current GPU holds at once."""
+        per_multiprocessor: int = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            self.load().kernel.ptr, threads, shared_bytes
+        )
+        return per_multiprocessor * current_card().multiprocessors
+
+
+def current_card() -> Card:
+    return _card(cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _card(gpu: int) -> Card:
+    attributes = cupy.cuda.Device(gpu).attributes
+    return Card(
+        attributes["MultiProcessorCount"],
+        attributes["MaxSharedMemoryPerMultiprocessor"],
+        attributes["MaxSharedMemoryPerBlockOptin"],
+    )
+
+
+def _spell(parameter: Any) -> str:
+    if isinstance(parameter, np.dtype):
+        return {"float32": "float", "float64": "double", "int32": "int"}[parameter.name]
+    return str(parameter).lower() if isinstance(parameter, bool) else str(parameter)
+
+
+@cache
+def _headers_digest() -> str:
+    headers = sorted(KERNEL_FOLDER.glob("*.cuh"))
+    return hashlib.sha256(b"".join(header.read_bytes() for header in headers)).hexdigest()
+
+
+@cache
+def _load(kernel: Kernel, gpu: int) -> Any:
+    module = cupy.RawModule(
+        code=kernel.source(), options=OPTIONS, name_expressions=[kernel.expression]
+    )
+    function = module.get_function(kernel.expression)
+    # Set once to the most, so that fits in different threads never disagree about it.
+    function.max_dynamic_shared_size_bytes = (
+        _card(gpu).shared_per_block - function.shared_size_bytes
+    )
+    return function

@@ -1,0 +1,102 @@
+// A row whose label changed makes two entries: it leaves one cluster's totals and joins another's.
+// This file turns a run of entries for one cluster into one set of addends.
+#pragma once
+
+#include "accumulators.cuh"
+
+constexpr int NO_LABEL = -1;
+
+template <typename T>
+struct Moves {
+  Rows<T> rows;
+  const double* weights;  // null when every row weighs 1
+  const int* labels;
+  const int* previous;  // NO_LABEL before the first sweep
+};
+
+// An entry is 2 * row + 1 for leaving and 2 * row for joining, with rows counted from some base.
+__device__ inline unsigned make_entry(unsigned row, bool leaves) { return 2 * row + leaves; }
+
+// Sums entries across a warp, in passes over their features.
+//
+// Short rows would leave lanes idle, so the warp splits into teams that each take an entry, and
+// a tree of shuffles adds the teams up.
+template <typename T, int WORDS>
+struct RunAdder {
+  static constexpr int PER_LANE = WORDS <= 2 ? 4 : 1;
+  static constexpr int PASS_FEATURES = PER_LANE * WARP_SIZE;
+  // The weight column follows the last feature.
+  static constexpr int STAGING_COLUMNS = PASS_FEATURES + 1;
+  using Staging = Word[WORDS * STAGING_COLUMNS];
+
+  const Moves<T>& moves;
+  const Grid& grid;
+  Word* staging;  // this warp's own
+  int team_size;  // a power of two
+
+  __device__ static int team_size_for(int n_features) {
+    int size = 1;
+    while (size < WARP_SIZE && size * PER_LANE < n_features) size *= 2;
+    return size;
+  }
+
+  // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
+  template <typename Entry>
+  __device__ Span sum(const Entry* entries, int n_entries, Index base_row, int first_feature,
+                      int n_features) const {
+    const int member = lane_id() & (team_size - 1), team_shift = __ffs(team_size) - 1;
+    int features[PER_LANE];
+    double scales[PER_LANE + 1];
+#pragma unroll
+    for (int i = 0; i < PER_LANE; ++i) {
+      // A lane past the end repeats the last feature, which spares the loop a branch.
+      features[i] = first_feature + min(member + i * team_size, n_features - 1);
+      scales[i] = __ldg(grid.scales + features[i]);
+    }
+    scales[PER_LANE] = grid.digit_base;
+
+    Word sums[PER_LANE + 1][WORDS] = {};
+#pragma unroll 2
+    for (int e = lane_id() >> team_shift; e < n_entries; e += WARP_SIZE >> team_shift) {
+      const Index row = base_row + entries[e] / 2;
+      double values[PER_LANE + 1];
+#pragma unroll
+      for (int i = 0; i <= PER_LANE; ++i) {
+        const double value = i < PER_LANE ? widen(moves.rows.at(row, features[i])) : 1.0;
+        values[i] = (entries[e] % 2 ? -value : value) * scales[i];
+      }
+      if (moves.weights == nullptr) {
+#pragma unroll
+        for (int i = 0; i <= PER_LANE; ++i) add_digits(sums[i], values[i], grid.digit_base);
+      } else {
+        const double weight = __ldg(moves.weights + row) * grid.weight_scale;
+#pragma unroll
+        for (int i = 0; i <= PER_LANE; ++i) {
+          add_weighted_digits(sums[i], values[i], weight, grid.digit_base);
+        }
+      }
+    }
+
+    // Teams without an entry hold zeros and are left out of the tree.
+    const int busy_lanes = min(n_entries, WARP_SIZE) << team_shift;
+    for (int gap = team_size; gap < min(busy_lanes, WARP_SIZE); gap *= 2) {
+#pragma unroll
+      for (int i = 0; i < (PER_LANE + 1) * WORDS; ++i) {
+        sums[i / WORDS][i % WORDS] += __shfl_xor_sync(WHOLE_WARP, sums[i / WORDS][i % WORDS], gap);
+      }
+    }
+
+    const Span addends{staging, STAGING_COLUMNS, nullptr};
+    __syncwarp();  // lanes may still be reading the previous addends
+#pragma unroll
+    for (int i = 0; i <= PER_LANE; ++i) {
+      const int column = i < PER_LANE ? member + i * team_size : n_features;
+      if (i < PER_LANE ? lane_id() < team_size && column < n_features : lane_id() == 0) {
+#pragma unroll
+        for (int word = 0; word < WORDS; ++word) addends.at(word, column) = sums[i][word];
+      }
+    }
+    __syncwarp();
+    return addends;
+  }
+};

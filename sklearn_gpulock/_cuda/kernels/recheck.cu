@@ -1,0 +1,121 @@
+// Labels the rows that the screen left in doubt, looking at their candidates only: first by
+// float32 direct differences, then, if two are still too close to call, by the exact distance.
+#include "progress.cuh"
+#include "screen.cuh"
+
+constexpr int THREADS = 128;
+// Eight lanes read one 128-byte line of a row at a time.
+constexpr int TEAM = 8;
+constexpr int NO_CENTER = -1;
+
+// Steps through the candidates that a row's four Doubts describe.
+struct CandidateWalk {
+  const Doubt* doubts;
+  int n_centers;
+  int quarter;  // start at -1, or at QUARTERS for an empty walk
+  Doubt doubt{};
+  int stripe = 1 << 24;
+  unsigned scores = 0;
+
+  __device__ int next() {
+    while (true) {
+      if (scores != 0) {
+        const int center = center_of_score(stripe, quarter, __ffs(scores) - 1);
+        scores &= scores - 1;
+        if (center < n_centers) return center;
+      } else if (!next_stripe()) {
+        return NO_CENTER;
+      }
+    }
+  }
+
+  __device__ bool next_stripe() {
+    if ((stripe + 32) * STRIPE_CENTERS < n_centers) {
+      stripe += 32;  // shares its bit with the stripe before
+    } else {
+      while (doubt.stripes == 0) {
+        if (quarter + 1 >= QUARTERS) return false;
+        doubt = doubts[++quarter];
+      }
+      stripe = __ffs(doubt.stripes) - 1;
+      doubt.stripes &= doubt.stripes - 1;
+    }
+    scores = doubt.scores >> STRIPE_SCORES * (stripe % 4) & 0xffffu;
+    return true;
+  }
+};
+
+// This lane's share of a squared distance. Scaling keeps it clear of underflow and overflow.
+template <typename T>
+__device__ float share_of_distance(const Rows<T>& rows, int row, const Rows<T>& centers, int center,
+                                   T scale) {
+  float sum = 0;
+#pragma unroll 4
+  for (int feature = 4 * (lane_id() % TEAM); feature < rows.n_features; feature += 4 * TEAM) {
+    const auto x = rows.four_at(row, feature);
+    const auto c = centers.four_at(center, feature);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float difference = static_cast<float>(x[i] * scale - c[i] * scale);
+      sum = fmaf(difference, difference, sum);
+    }
+  }
+  return sum;
+}
+
+// Each lane of a team takes every eighth candidate.
+template <typename T>
+__device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> centers,
+                                            const Doubt* doubts, bool is_wanted) {
+  CandidateWalk walk{doubts, int(centers.n_rows), is_wanted ? -1 : QUARTERS};
+  Nearest nearest;
+  for (int skip = lane_id() % TEAM;; skip = TEAM - 1) {
+    while (skip-- > 0) walk.next();
+    const int center = walk.next();
+    if (center == NO_CENTER) break;
+    nearest.offer(exact_distance(rows, row, centers, center), center);
+  }
+  return nearest.among_lanes<TEAM>();
+}
+
+// A block per list, and a team per row.
+template <typename T>
+__global__ void __launch_bounds__(THREADS, 8)
+recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, int* labels,
+        const Progress* progress) {
+  constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
+  if (is_frozen(progress)) return;
+  const float relative_doubt = (rows.n_features / 4 + 32) * 0x1p-23f;
+  const int length = lists.lengths[blockIdx.x];
+
+  // The teams of a warp stay in step, so that they can shuffle together.
+  for (int first = warp_id() * WARP_TEAMS; first < length; first += THREADS / TEAM) {
+    const int position = first + lane_id() / TEAM;
+    const bool exists = position < length;
+    const Doubt* doubts = lists.entry(blockIdx.x, exists ? position : first);
+    const int row = doubts->row;
+    CandidateWalk walk{doubts, int(centers.n_rows), exists ? -1 : QUARTERS};
+
+    // Distances compare as unsigned integers, which puts infinity and NaN last.
+    unsigned best = ~0u, second = ~0u;
+    int label = 0;
+    for (int center = walk.next(); __any_sync(WHOLE_WARP, center != NO_CENTER);
+         center = walk.next()) {
+      const float share =
+          center == NO_CENTER ? infinity() : share_of_distance(rows, row, centers, center, T(scale));
+      const unsigned distance = __float_as_uint(across_lanes<TEAM>(share, Sum()));
+      if (distance < best) label = center;
+      second = min(second, max(best, distance));
+      best = min(best, distance);
+    }
+
+    const float limit =
+        __uint_as_float(best) * (1 + relative_doubt) + rows.n_features * UNDERFLOW_ALLOWANCE;
+    const bool in_doubt = exists && !(limit < infinity() && second > __float_as_uint(limit));
+    if (__any_sync(WHOLE_WARP, in_doubt)) {
+      const int nearest = nearest_by_team(rows, row, centers, doubts, in_doubt);
+      if (in_doubt) label = nearest;
+    }
+    if (exists && lane_id() % TEAM == 0) labels[row] = label;
+  }
+}

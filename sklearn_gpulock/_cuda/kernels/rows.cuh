@@ -1,0 +1,51 @@
+// A read-only matrix of any layout. Rows of data and centres both arrive as one.
+#pragma once
+
+// Row numbers and offsets, which may pass 2^31.
+using Index = long long;
+
+template <typename T>
+struct Rows {
+  const T* data;
+  Index n_rows;
+  Index row_stride;
+  Index feature_stride;
+  int n_features;
+  int is_aligned;  // features are adjacent, and each row is a whole number of aligned Fours
+
+  struct __align__(16) Four {
+    T values[4];
+    __device__ T operator[](int i) const { return values[i]; }
+  };
+
+  __device__ T at(Index row, int feature) const {
+    return __ldg(data + row * row_stride + feature * feature_stride);
+  }
+
+  // Four features from a multiple of four on. Those past the last feature read as 0.
+  __device__ Four four_at(Index row, int feature) const {
+    Four four{};
+    if (is_aligned) {
+      if (feature < n_features) {
+        four = *reinterpret_cast<const Four*>(data + row * row_stride + feature);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        if (feature + i < n_features) four.values[i] = at(row, feature + i);
+      }
+    }
+    return four;
+  }
+};
+
+// The screens work on (x - origin) * scale. See Frame in _engine/survey.py.
+template <typename T>
+struct Frame {
+  Rows<T> origin;  // one row
+  double scale;
+
+  __device__ float place(T value, T origin_value) const {
+    return static_cast<float>((value - origin_value) * static_cast<T>(scale));
+  }
+};

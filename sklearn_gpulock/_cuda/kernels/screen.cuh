@@ -1,0 +1,118 @@
+// What packing, screening and rechecking agree on: the fp16 layouts, the error bound and the
+// note left about a doubtful row. docs/exactness.md derives the bound.
+//
+// A centre's score for a row is |c|^2 / 2 - x.c, in the frame. The nearest has the lowest.
+#pragma once
+
+#include "distances.cuh"
+
+// One tensor-core step multiplies 16 features. Lane (4 * line + quarter) holds features
+// 4 * quarter to 4 * quarter + 3 of lines `line` and `line + 8` of 16 rows or centres, as one
+// uint4. Both are stored in that order, so a warp's load is 512 adjacent bytes.
+constexpr int STEP_FEATURES = 16;
+constexpr int FRAGMENT_LINES = 16;
+constexpr int QUARTERS = 4;
+constexpr int WARP_ROWS = 2 * FRAGMENT_LINES;
+
+__device__ inline int line_id() { return lane_id() / QUARTERS; }
+__device__ inline int quarter_id() { return lane_id() % QUARTERS; }
+
+struct PackedRows {
+  uint4* fragments;  // [group of WARP_ROWS][step][2][lane]
+  uint4* norms;      // [group][line]: a RowNorms for each of rows line, +8, +16 and +24
+  int n_steps;
+};
+
+// Centres are stored in the pieces that the screen copies to shared memory: for each tile of
+// centres, one piece per chunk of steps. A piece is [step][fragment][lane], then the squared
+// norms' halves in the layout of the accumulators, [8 centres][quarter].
+struct PackedCenters {
+  uint4* pieces;
+  float4* extremes;  // per fragment of centres: a CenterExtremes
+  int n_tiles;
+  int n_chunks;
+};
+
+template <int CHUNK_STEPS, int TILE_CENTERS>
+struct Piece {
+  static constexpr int FRAGMENTS = TILE_CENTERS / FRAGMENT_LINES;
+  static constexpr int HALF_NORMS_AT = CHUNK_STEPS * FRAGMENTS * WARP_SIZE;
+  static constexpr int SIZE = HALF_NORMS_AT + TILE_CENTERS / 8 * QUARTERS;
+};
+
+// A centre beyond this may not fit in fp16. It gets UNREACHABLE for a score, as padding does.
+constexpr float LARGEST_NORM = 0x1p15f;
+constexpr float UNREACHABLE = 1e30f;
+
+// Added to every norm, so that errors in fp16's subnormal range are relative errors too.
+__device__ inline float norm_padding(int n_features) { return 0x1p-14f * sqrtf(n_features); }
+
+// Upper bounds on a row's padded norm and on the norm of what fp16 lost, in 16 bits each.
+struct RowNorms {
+  unsigned bits;
+
+  __device__ static RowNorms above(float norm, float residual) {
+    const auto round_up = [](float value) { return (__float_as_uint(value) + 0xffffu) >> 16; };
+    return {round_up(norm) << 16 | round_up(residual)};
+  }
+  __device__ float norm() const { return __uint_as_float(bits & 0xffff0000u); }
+  __device__ float residual() const { return __uint_as_float(bits << 16); }
+};
+
+struct CenterExtremes {
+  float least_norm = infinity();
+  float largest_norm = 0;
+  float relative_residual = 0;
+
+  __device__ void include(float4 other) {
+    least_norm = min(least_norm, other.x);
+    largest_norm = max(largest_norm, other.y);
+    relative_residual = max(relative_residual, other.z);
+  }
+  __device__ void include_warp() {
+    least_norm = across_lanes(least_norm, Least());
+    largest_norm = across_lanes(largest_norm, Largest());
+    relative_residual = across_lanes(relative_residual, Largest());
+  }
+};
+
+// The nearest centre's computed score is less than this above the lowest computed score.
+__device__ inline float score_margin(RowNorms row, const CenterExtremes& centers, int n_features) {
+  const float summing = (n_features + 8) * 0x1p-22f;
+  const float norm = row.norm();
+  // No centre of a larger norm can be the nearest, or score lowest.
+  const float reach = min(centers.largest_norm,
+                          (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
+  const float error =
+      (row.residual() + (centers.relative_residual + summing) * norm + summing / 2 * reach) * reach;
+  const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);
+  const bool is_bounded = reach < LARGEST_NORM && summing < 0x1p-4f;
+  return is_bounded ? (2.02f + 4 * summing) * error + float64_error : infinity();
+}
+
+// Candidates are noted by stripe of 64 centres, of which each quarter sees 16.
+constexpr int STRIPE_CENTERS = 64;
+constexpr int STRIPE_SCORES = STRIPE_CENTERS / QUARTERS;
+
+__device__ inline int center_of_score(int stripe, int quarter, int score) {
+  return stripe * STRIPE_CENTERS + score / 2 * 8 + 2 * quarter + score % 2;
+}
+
+// One quarter's candidates for one row, in constant space: score i of stripe s may be one if bit
+// s % 32 of `stripes` and bit 16 * (s % 4) + i of `scores` are set. Folding only adds candidates.
+struct __align__(16) Doubt {
+  int row;
+  unsigned stripes;
+  unsigned long long scores;
+};
+
+// Each warp of the screen lists its doubtful rows apart, so none waits for a counter.
+struct DoubtLists {
+  Doubt* doubts;  // [list][capacity][quarter]
+  int* lengths;
+  int capacity;
+
+  __device__ Doubt* entry(int list, int position) const {
+    return doubts + (Index(list) * capacity + position) * QUARTERS;
+  }
+};

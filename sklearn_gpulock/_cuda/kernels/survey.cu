@@ -1,0 +1,78 @@
+// Looks at the data before a fit: copies chosen rows, and summarises each feature in one pass.
+#include "ptx.cuh"
+#include "rows.cuh"
+#include "warp.cuh"
+
+constexpr int THREADS = 256;
+
+// A block per chosen row.
+template <typename T>
+__global__ void take_rows(Rows<T> rows, const Index* chosen, T* taken) {
+  for (int feature = threadIdx.x; feature < rows.n_features; feature += blockDim.x) {
+    taken[Index(blockIdx.x) * rows.n_features + feature] = rows.at(chosen[blockIdx.x], feature);
+  }
+}
+
+// FeatureSummary in _engine/survey.py. Magnitudes compare as integers, so NaN beats infinity.
+struct Summary {
+  long long largest, smallest;
+  double deviation, squared_deviation;
+
+  __device__ static Summary of_nothing() { return {0, __double_as_longlong(infinity()), 0, 0}; }
+
+  __device__ void include(double value, double origin) {
+    const long long magnitude = __double_as_longlong(value) & 0x7fffffffffffffffll;
+    const double gap = value - origin;
+    include({magnitude, magnitude == 0 ? smallest : magnitude, gap, gap * gap});
+  }
+
+  __device__ void include(const Summary& other) {
+    largest = max(largest, other.largest);
+    smallest = min(smallest, other.smallest);
+    deviation += other.deviation;
+    squared_deviation += other.squared_deviation;
+  }
+};
+
+// Each thread stays with one feature. A block covers `width` features of several rows at a time,
+// and writes its part of [shard][feature].
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+summarize_shards(Rows<T> rows, Rows<T> origin, int width, Summary* parts) {
+  __shared__ Summary of_thread[THREADS];
+  const int height = THREADS / width, line = threadIdx.x / width;
+  const int feature = blockIdx.x * width + threadIdx.x % width;
+  const bool exists = line < height && feature < rows.n_features;
+
+  Summary summary = Summary::of_nothing();
+  if (exists) {
+    constexpr int BATCH = 8;  // loads in flight
+    const double middle = widen(origin.at(0, feature));
+    const Index stride = Index(gridDim.y) * height;
+    Index row = Index(blockIdx.y) * height + line;
+    for (; row + (BATCH - 1) * stride < rows.n_rows; row += BATCH * stride) {
+      T values[BATCH];
+#pragma unroll
+      for (int i = 0; i < BATCH; ++i) values[i] = rows.at(row + i * stride, feature);
+#pragma unroll
+      for (int i = 0; i < BATCH; ++i) summary.include(widen(values[i]), middle);
+    }
+    for (; row < rows.n_rows; row += stride) summary.include(widen(rows.at(row, feature)), middle);
+  }
+  of_thread[threadIdx.x] = summary;
+  __syncthreads();
+  if (!exists || line > 0) return;
+  for (int other = 1; other < height; ++other) summary.include(of_thread[threadIdx.x + other * width]);
+  parts[Index(blockIdx.y) * rows.n_features + feature] = summary;
+}
+
+// A block per feature.
+__global__ void join_summaries(const Summary* parts, int n_shards, Summary* summaries) {
+  Summary own = Summary::of_nothing();
+  for (int shard = threadIdx.x; shard < n_shards; shard += blockDim.x) {
+    own.include(parts[Index(shard) * gridDim.x + blockIdx.x]);
+  }
+  const Summary all{across_block(own.largest, Largest()), across_block(own.smallest, Least()),
+                    across_block(own.deviation, Sum()), across_block(own.squared_deviation, Sum())};
+  if (threadIdx.x == 0) summaries[blockIdx.x] = all;
+}

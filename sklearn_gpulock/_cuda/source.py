@@ -1,0 +1,94 @@
+"""Rows held in one GPU's memory, as a `Source`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .._engine.protocols import Array, DeviceArray, Fit, Quality
+from .._engine.strategies import STRATEGIES, Strategy
+from .._engine.survey import FeatureSummary, Frame
+from . import measures, seeding, survey
+from .accumulation import Accumulator
+from .assignment import Assigner, choose_assigner
+from .run import CudaRun
+from .transfer import to_current_gpu
+
+# A look at the progress drains the queue, and an iteration queued in vain costs its launches.
+_MOST_QUEUED_ITERATIONS = 10
+# Rows x features x centres between two looks, which is when Ctrl-C gets through.
+_QUEUED_WORK = 2**43
+# Side-by-side runs save waits, which matters only while their labels and totals are small.
+_MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**21
+
+
+class CudaRows:
+    def __init__(self, rows: Any, weights: Array | None, strategy: Strategy) -> None:
+        self.shape: tuple[int, int] = rows.shape
+        self.dtype = rows.dtype
+        self.weights = weights
+        self._came_from_host = isinstance(rows, np.ndarray)
+        self._rows = to_current_gpu(rows)
+        self._weights = None if weights is None else to_current_gpu(weights)
+        self._strategy = strategy
+
+    def take(self, rows: Array) -> Array:
+        return survey.take_rows(self._rows, rows)
+
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return survey.summarize(self._rows, origin)
+
+    def prepare(self, frame: Frame, n_clusters: int) -> None:
+        self._frame, self._n_clusters = frame, n_clusters
+
+    @cached_property
+    def _assigner(self) -> Assigner:
+        """Made on first use, because `distances` needs no fp16 copy."""
+        return choose_assigner(self._rows, self._frame, self._n_clusters)
+
+    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
+        return seeding.kmeans_plusplus(self._rows, self._weights, first_row, draws)
+
+    def iterations_per_look(self) -> int:
+        work: int = self._rows.size * self._n_clusters
+        return max(1, min(_MOST_QUEUED_ITERATIONS, _QUEUED_WORK // work))
+
+    def runs_at_once(self) -> int:
+        n_rows, n_features = self.shape
+        values = n_rows + 64 * self._n_clusters * n_features
+        return max(1, min(_MOST_RUNS, _SIDE_BY_SIDE_VALUES // values))
+
+    def start(self, centers: Array, fit: Fit) -> CudaRun:
+        accumulator = Accumulator(
+            self._rows, self._weights, fit.n_clusters, fit.grid, self._strategy
+        )
+        return CudaRun(centers, self.shape[0], fit, self._assigner, accumulator)
+
+    def nearest(self, centers: Array) -> DeviceArray:
+        labels = cupy.empty(self.shape[0], np.int32)
+        for launch in self._assigner.launches(to_current_gpu(centers), labels, None):
+            launch()
+        return labels
+
+    def quality(self, centers: Array, labels: DeviceArray) -> Quality:
+        return measures.quality(self._rows, self._weights, centers, labels)
+
+    def farthest(self, centers: Array, labels: DeviceArray, count: int) -> tuple[Array, Array]:
+        return measures.farthest(self._rows, self._weights, centers, labels, count)
+
+    def distances(self, centers: Array) -> DeviceArray:
+        return measures.all_distances(self._rows, centers, self._came_from_host)
+
+    def to_host(self, array: DeviceArray) -> Array:
+        on_host: Array = array.get()
+        return on_host
+
+
+@contextmanager
+def open_rows(rows: Any, weights: Array | None, gpu: int, lock_strategy: str) -> Iterator[CudaRows]:
+    """Make `gpu` the current one, and put a NumPy or CuPy matrix on it."""
+    with cupy.cuda.Device(gpu):
+        yield CudaRows(rows, weights, STRATEGIES[lock_strategy])

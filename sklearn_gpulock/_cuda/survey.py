@@ -1,0 +1,51 @@
+"""Launches `kernels/survey.cu`."""
+
+import cupy
+import numpy as np
+
+from .._engine.protocols import Array, DeviceArray
+from .._engine.survey import FeatureSummary
+from .compiler import Kernel, current_card
+from .launch import WARP_SIZE, Launch, as_rows, ceil_div, round_up
+from .transfer import to_current_gpu
+
+_THREADS = 256
+_BLOCKS_PER_MULTIPROCESSOR = 4
+
+
+def take_rows(rows: DeviceArray, chosen: Array) -> Array:
+    n_features = rows.shape[1]
+    taken = cupy.empty((len(chosen), n_features), rows.dtype)
+    Launch(
+        Kernel.of("survey.cu", "take_rows", rows.dtype),
+        len(chosen),
+        min(_THREADS, round_up(n_features, WARP_SIZE)),
+        as_rows(rows),
+        to_current_gpu(chosen.astype(np.int64)),
+        taken,
+    )()
+    on_host: Array = taken.get()
+    return on_host
+
+
+def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
+    n_rows, n_features = rows.shape
+    strips = ceil_div(n_features, _THREADS)
+    width = ceil_div(n_features, strips)
+    blocks = current_card().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
+    n_shards = min(ceil_div(blocks, strips), ceil_div(n_rows, _THREADS // width))
+    n_fields = len(FeatureSummary._fields)
+    parts = cupy.empty((n_shards, n_features, n_fields), np.float64)
+    joined = cupy.empty((n_features, n_fields), np.float64)
+    Launch(
+        Kernel.of("survey.cu", "summarize_shards", rows.dtype),
+        (strips, n_shards),
+        _THREADS,
+        as_rows(rows),
+        as_rows(to_current_gpu(origin[np.newaxis])),
+        np.int32(width),
+        parts,
+    )()
+    join = Kernel.of("survey.cu", "join_summaries")
+    Launch(join, n_features, _THREADS, parts, np.int32(n_shards), joined)()
+    return FeatureSummary(*joined.get().T)

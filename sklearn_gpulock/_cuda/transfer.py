@@ -1,0 +1,63 @@
+"""Moves arrays between the host, CuPy and other libraries' GPU arrays."""
+
+import sys
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .._engine.protocols import DeviceArray
+
+
+def borrow(array: Any) -> DeviceArray:
+    """View a GPU array as CuPy. DLPack orders the current stream after the producer's."""
+    if isinstance(array, cupy.ndarray):
+        return array
+    with cupy.cuda.Device(array.__dlpack_device__()[1]):
+        # PyTorch will not export a tensor that records gradients.
+        return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+
+
+def borrow_matrix(X: Any) -> DeviceArray:
+    """Check a GPU array as scikit-learn checks a host one, and view it as float32 or float64."""
+    matrix = borrow(X)
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"Expected 2D array, got {matrix.ndim}D array instead. Reshape your data to "
+            "(n_samples, n_features)."
+        )
+    if 0 in matrix.shape:
+        raise ValueError(
+            f"Found array with shape {matrix.shape}, while a minimum of 1 sample and 1 feature is "
+            "required."
+        )
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if matrix.dtype in (np.float32, np.float64):
+        return matrix
+    with matrix.device:
+        return matrix.astype(np.float64)
+
+
+def to_current_gpu(matrix: Any) -> DeviceArray:
+    """Return a NumPy or CuPy array on the current GPU, in place if it is there already."""
+    if isinstance(matrix, cupy.ndarray):
+        return cupy.asarray(matrix)
+    if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
+        matrix = np.ascontiguousarray(matrix)
+    uploaded = cupy.empty(matrix.shape, matrix.dtype, "C" if matrix.flags.c_contiguous else "F")
+    uploaded.set(matrix)
+    return uploaded
+
+
+def hand_back(result: Any, X: Any) -> Any:
+    """Return a NumPy or CuPy result as the kind of GPU array that `X` is, on its GPU."""
+    with cupy.cuda.Device(X.__dlpack_device__()[1]):
+        result = to_current_gpu(result)
+        if isinstance(X, cupy.ndarray):
+            return result
+        if hasattr(X, "__array_namespace__"):
+            return X.__array_namespace__().from_dlpack(result)
+        # PyTorch has no namespace method, and a tensor's subclass may come from anywhere.
+        library = type(X).__mro__[-2].__module__.partition(".")[0]
+        return sys.modules[library].from_dlpack(result)
