@@ -22,7 +22,7 @@ from .threads import Workers, chunks, open_workers
 # By item size: how many bits of a float64 distance may cancel without showing in the result.
 _SPARE_BITS = {4: 22, 8: 10}
 # Summaries of wide rows are large, so they are merged as they come.
-_SUMMARIES_AT_ONCE = 64
+_SUMMARY_BYTES_AT_ONCE = 2**25
 
 
 @contextmanager
@@ -43,10 +43,12 @@ class CpuSource:
         return self._rows.read(rows)
 
     def summarize(self, origin: Array) -> FeatureSummary:
-        parts = chunks(self.shape[0], 8 * self._rows.width)
+        summary_bytes = 8 * len(FeatureSummary._fields) * self.shape[1]
+        parts = chunks(self.shape[0], 8 * self._rows.width, summary_bytes)
+        at_once = _SUMMARY_BYTES_AT_ONCE // summary_bytes + 1
         summaries: list[FeatureSummary] = []
-        for start in range(0, len(parts), _SUMMARIES_AT_ONCE):
-            batch = parts[start : start + _SUMMARIES_AT_ONCE]
+        for start in range(0, len(parts), at_once):
+            batch = parts[start : start + at_once]
             summaries += self._workers.map(lambda part: self._rows.summarize(part, origin), batch)
             summaries = [_merge(summaries)]
         return summaries[0]

@@ -1,0 +1,72 @@
+"""The screen never rules out the nearest centre, and rules out nearly all the others."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from sklearn_gpulock._cpu import open_rows
+from sklearn_gpulock._cpu.expansion import Expansion
+from sklearn_gpulock._cpu.screen import Screen
+from sklearn_gpulock._engine.survey import Frame
+from tests import reference
+
+SCALES = {np.float32: [1e-43, 1e-25, 1, 1e19, 1e33], np.float64: [1e-320, 1e-160, 1, 1e19, 1e135]}
+OUTLIERS = {np.float32: [1e9, 3e17, 1e19, 3e38], np.float64: [1e9, 3e17, 1e19, 1e39, 1e140]}
+
+
+def near_ties(n_features, dtype, scale=1.0, offset=0.0):
+    """Return rows at every small distance from the midpoints of centres, and those centres."""
+    rng = np.random.default_rng(n_features)
+    centers = rng.normal(offset, 1, (9, n_features))
+    centers[7] = centers[2]
+    X = centers[rng.integers(0, 9, (2, 400))].mean(axis=0)
+    X += rng.normal(size=X.shape) * 10 ** rng.uniform(-18, 0, (len(X), 1))
+    return (X * scale).astype(dtype), (centers * scale).astype(dtype)
+
+
+def assert_exact_in_any_frame(X, centers, scale):
+    expected = reference.squared_distances(X, centers)
+    exponent = np.clip(-np.frexp(scale)[1], *np.array([-1, 1]) * {4: 80, 8: 400}[X.itemsize])
+    for rows in (X, sparse.csr_array(X)):
+        for frame in (Frame(X[0], 2.0**exponent), Frame(X[-1], 2.0**80), Frame(0 * X[0], 2.0**-70)):
+            with open_rows(rows, None) as source:
+                source.prepare(frame, len(centers))
+                labels = source.nearest(centers)
+                far_rows, _ = source.farthest(centers, labels, 5)
+            np.testing.assert_array_equal(labels, expected.argmin(axis=1))
+            nearest = expected.min(axis=1)
+            order = np.argsort(-nearest, kind="stable")[:5]
+            np.testing.assert_array_equal(far_rows, order[nearest[order] > 0])
+
+
+@pytest.mark.parametrize("offset", [0, 3e4])
+@pytest.mark.parametrize("n_features", [1, 3, 40])
+def test_near_ties_at_any_scale(dtype, n_features, offset):
+    for scale in SCALES[dtype]:
+        assert_exact_in_any_frame(*near_ties(n_features, dtype, scale, offset), scale)
+
+
+@pytest.mark.parametrize("n_far_centers", [0, 2, 9])
+def test_near_ties_beside_outliers(dtype, n_far_centers):
+    for outlier in OUTLIERS[dtype]:
+        X, centers = near_ties(5, dtype)
+        X[-20:, 0] = outlier * np.linspace(-1, 1, 20)
+        centers[:n_far_centers, 0] = outlier * np.linspace(-1, 0.9, n_far_centers)
+        assert_exact_in_any_frame(X, centers, 1.0)
+
+
+@pytest.mark.parametrize("n_clusters", [255, 256, 257])
+def test_counts_of_candidates_do_not_wrap(n_clusters):
+    centers = np.zeros((n_clusters, 2), np.float32)
+    assert_exact_in_any_frame(np.eye(2, dtype=np.float32), centers, 1.0)
+
+
+def test_an_outlier_leaves_other_rows_clear(dtype):
+    for outlier in OUTLIERS[dtype]:
+        X = np.random.default_rng(0).normal(size=(1000, 8)).astype(dtype)
+        X[0] = outlier
+        expansion = Expansion(np.float32, None)
+        with np.errstate(all="ignore"):
+            screen, framed = Screen(expansion, X[:10]), expansion.frame_rows(X)
+            counts = screen.candidates(framed, screen.margins(framed)).sum(axis=0)
+        assert np.count_nonzero(counts != 1) < 10

@@ -1,0 +1,122 @@
+"""Threads obey the user's limits, leave those limits alone and never show in a result."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from sklearn_gpulock import KMeansLock
+from sklearn_gpulock._cpu import threads
+from sklearn_gpulock._cpu.thread_limits import allowed_threads
+
+PARTS = [slice(index, index + 1) for index in range(40)]
+
+
+def blas_limits():
+    return [each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"]
+
+
+def count_working_threads():
+    def work(_):
+        time.sleep(0.001)  # gives every thread a turn
+        return threading.get_ident()
+
+    with threads.open_workers() as workers:
+        return len(set(workers.map(work, PARTS)))
+
+
+@pytest.fixture
+def use_threads(monkeypatch):
+    """Set the thread count, however few cores there are."""
+
+    def use(count):
+        monkeypatch.setattr(threads, "allowed_threads", lambda: count)
+        monkeypatch.setattr(joblib, "cpu_count", lambda: count)
+
+    return use
+
+
+@pytest.mark.parametrize("user_api", [None, "blas", "openmp"])
+def test_threadpoolctl_limits_are_obeyed(user_api):
+    if user_api and all(each["user_api"] != user_api for each in threadpool_info()):
+        pytest.skip(f"threadpoolctl controls no {user_api} library here")
+    with threadpool_limits(1, user_api=user_api):
+        assert count_working_threads() == 1
+
+
+def test_omp_num_threads_is_obeyed():
+    code = "from sklearn_gpulock._cpu import thread_limits as t; assert t.allowed_threads() == 1"
+    subprocess.run(
+        [sys.executable, "-c", code], env={**os.environ, "OMP_NUM_THREADS": "1"}, check=True
+    )
+
+
+def test_joblib_worker_limits_are_obeyed():
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        assert joblib.Parallel(2)(joblib.delayed(allowed_threads)() for _ in range(2)) == [1, 1]
+
+
+def test_all_allowed_threads_work(use_threads):
+    use_threads(3)
+    meeting = threading.Barrier(3, timeout=60)
+    with threads.open_workers() as workers:
+        assert sorted(workers.map(lambda _: meeting.wait(), PARTS[:3])) == [0, 1, 2]
+
+
+def test_tiny_data_starts_no_pool(use_threads, monkeypatch):
+    use_threads(4)
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
+    X = np.random.default_rng(0).normal(size=(150, 4))
+    KMeansLock(3, random_state=0, device="cpu").fit_transform(X)
+
+
+def test_overlapping_jobs_leave_the_blas_limit_as_it_was():
+    """The job that lowered the limit ends first, while its thread lives on."""
+    before, allowed = blas_limits(), allowed_threads()
+    first, second = threads.open_workers(), threads.open_workers()
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        one.submit(first.__enter__).result()
+        workers = other.submit(second.__enter__).result()
+        assert other.submit(allowed_threads).result() == allowed
+        one.submit(first.__exit__, None, None, None).result()
+        other.submit(workers.map, lambda _: None, PARTS).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert blas_limits() == before
+
+
+def test_an_interrupt_abandons_the_waiting_chunks(use_threads):
+    use_threads(2)
+    before, caller, done = blas_limits(), threading.get_ident(), []
+
+    def work(part):
+        if threading.get_ident() == caller:
+            raise KeyboardInterrupt
+        time.sleep(0.1)
+        done.append(part)
+
+    with pytest.raises(KeyboardInterrupt), threads.open_workers() as workers:
+        workers.map(work, PARTS)
+    assert len(done) < len(PARTS) - 1
+    assert blas_limits() == before
+
+
+@pytest.mark.parametrize("n_features", [3, 24])
+def test_same_bits_for_any_thread_count(use_threads, dtype, n_features):
+    rng = np.random.default_rng(0)
+    X = rng.normal(5, 1, (1_200_000 // (n_features + 20), n_features)).astype(dtype)
+    weights = rng.random(len(X))
+    results = []
+    for count in (1, 2, 5):
+        use_threads(count)
+        model = KMeansLock(12, max_iter=4, random_state=0, device="cpu")
+        distances = model.fit_transform(X, sample_weight=weights)
+        results.append((model.cluster_centers_, model.labels_, model.inertia_, distances))
+    np.testing.assert_equal(results[1], results[0])
+    np.testing.assert_equal(results[2], results[0])
