@@ -12,11 +12,9 @@ from .._engine.survey import FeatureSummary
 from .rows import Selection
 
 # NumPy pays for each run of its innermost loop, so short rows are processed a feature at a time.
-_SHORT_ROW = 16
-
-
-def fast_order(n_features: int) -> Literal["C", "F"]:
-    return "F" if n_features < _SHORT_ROW else "C"
+_SHORT_ROW_TO_REDUCE = 128
+# Adding this many one by one takes as long as building a sparse matrix.
+_FEW_DIGITS = 2048
 
 
 class DenseRows:
@@ -40,7 +38,8 @@ class DenseRows:
         )
 
     def summarize(self, selection: slice, origin: Array) -> FeatureSummary:
-        block = np.asarray(self.read(selection), order=fast_order(self.width))
+        order: Literal["C", "F"] = "F" if self.width < _SHORT_ROW_TO_REDUCE else "C"
+        block = np.asarray(self.read(selection), order=order)
         magnitudes = np.abs(block)
         largest, smallest = magnitudes.max(axis=0), magnitudes.min(axis=0)
         if not smallest.all():
@@ -65,21 +64,20 @@ class DenseRows:
         self, block: Array, weights: Array | None, grid: Grid, old: Array | None, new: Array
     ) -> Callable[[Array], None]:
         digits = grid.row_digits(block, weights)
-        ends = new if old is None else np.stack([new, old], axis=1).ravel()
-        signs = np.ones(len(ends), np.int64)
-        if old is not None:
-            signs[1::2] = -1
-        # Only clusters that gain or lose a row get a line, as there may be far more than rows.
-        is_touched = np.bincount(ends) > 0
-        touched, lines = is_touched.nonzero()[0], is_touched.cumsum() - 1
-        starts = np.arange(0, len(ends) + 1, len(ends) // len(new))
-        moves = sparse.csc_array((signs, lines.take(ends), starts), (len(touched), len(new)))
-        change = (moves @ digits.reshape(len(new), -1)).reshape(-1, *digits.shape[1:])
 
-        def move(totals: Array) -> None:
+        def move_each_row(totals: Array) -> None:
+            np.add.at(totals, new, digits)
+            if old is not None:
+                np.subtract.at(totals, old, digits)
+
+        if digits.size <= _FEW_DIGITS:
+            return move_each_row
+        touched, change = _net_change(digits, old, new)
+
+        def move_net_change(totals: Array) -> None:
             totals[touched] += change
 
-        return move
+        return move_net_change
 
 
 class DenseRuler:
@@ -101,3 +99,20 @@ class DenseRuler:
         differences = self._centers.take(labels, axis=0)
         differences -= block
         return differences
+
+
+def _net_change(digits: Array, old: Array | None, new: Array) -> tuple[Array, Array]:
+    """Return the clusters that gain or lose a row, and the change in their totals.
+
+    A sparse product is the one fast scatter of int64 rows that releases the GIL.
+    """
+    n_rows, ends_per_row = len(new), 1 if old is None else 2
+    ends, signs = np.empty(n_rows * ends_per_row, np.intp), np.ones(n_rows * ends_per_row, np.int64)
+    ends[::ends_per_row] = new
+    if old is not None:
+        ends[1::2], signs[1::2] = old, -1
+    is_touched = np.bincount(ends) > 0
+    touched, lines = is_touched.nonzero()[0], is_touched.cumsum() - 1
+    starts = np.arange(0, len(ends) + 1, ends_per_row)
+    moves = sparse.csc_array((signs, lines.take(ends), starts), (len(touched), n_rows))
+    return touched, (moves @ digits.reshape(n_rows, -1)).reshape(-1, *digits.shape[1:])

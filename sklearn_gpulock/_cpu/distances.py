@@ -9,6 +9,9 @@ from .threads import chunks
 
 # Up to this many features, direct differences cost less than a product and its repairs.
 _FEW_FEATURES = 4
+# Setting up a product takes as long as this many differences, and a NumPy call as this many.
+_SET_UP_COST = 20_000
+_CALL_COST = 2_000
 # Distances this small may consist of underflow.
 _SMALLEST_TRUSTED = 2.0**-960
 
@@ -18,8 +21,8 @@ class DistanceTable:
 
     def __init__(self, rows: Rows, origin: Array | None, centers: Array, spare_bits: int) -> None:
         self._width, self._centers = rows.width, centers
-        self.is_direct = not rows.is_sparse and rows.width <= _FEW_FEATURES
-        if not self.is_direct:
+        self._is_direct = not rows.is_sparse and rows.width <= _FEW_FEATURES
+        if not self._is_direct:
             self._ruler = rows.ruler(centers)
             self._expansion = Expansion(np.float64, origin)
             # Where a distance cancels, the centre's norm is close to the row's.
@@ -29,7 +32,7 @@ class DistanceTable:
 
     def squared(self, block: Block, row_norms: Array | None = None) -> Array:
         """Return a (centres, rows) table. `row_norms` saves work on a block seen before."""
-        if self.is_direct:
+        if self._is_direct:
             return direct_table(block, self._centers)
         framed = self._expansion.frame_rows(block)
         if row_norms is None:
@@ -42,6 +45,11 @@ class DistanceTable:
         for part in chunks(len(rows), 8 * self._width):
             table[labels[part], rows[part]] = self._ruler.quick(block[rows[part]], labels[part])
         return table
+
+
+def is_tiny(n_rows: int, n_features: int, n_centers: int) -> bool:
+    """Say whether `direct_table` would be done before a product had been set up."""
+    return n_features * (n_rows * n_centers + _CALL_COST) <= _SET_UP_COST
 
 
 def direct_table(block: Array, centers: Array) -> Array:

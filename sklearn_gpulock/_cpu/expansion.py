@@ -1,18 +1,21 @@
 """The terms of `|a - b|^2 = |a|^2 - 2 a.b + |b|^2`, in which a matrix product does the work."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .._engine.protocols import Array
 from .._engine.survey import Frame, sample_rows
-from .dense_rows import fast_order
 from .rows import Block, Rows
 from .sparse_rows import row_sums
 
 # Moving or scaling a block copies it, which is not worth it for a slightly better frame.
 _HARMLESS_OFFSET = 2.0
 _HARMLESS_SCALE = 2.0**20
+# NumPy pays for each run of its innermost loop, so short rows are moved a feature at a time.
+_SHORT_ROW = 16
+# Only speed depends on whether the origin is used, so a few rows can decide.
+_ROWS_TO_JUDGE_BY = 16
 
 
 def useful_origin(rows: Rows, frame: Frame) -> Array | None:
@@ -21,7 +24,8 @@ def useful_origin(rows: Rows, frame: Frame) -> Array | None:
         return None
     origin = frame.origin.astype(np.float64)
     with np.errstate(all="ignore"):
-        radii = np.square(rows.read(sample_rows(rows.shape[0])[:16]) - origin).sum(axis=1)
+        sample = rows.read(sample_rows(rows.shape[0])[:_ROWS_TO_JUDGE_BY])
+        radii = np.square(sample - origin).sum(axis=1)
         radii.sort()
         is_far = np.square(origin).sum() > _HARMLESS_OFFSET**2 * radii[(len(radii) - 1) // 2]
     return frame.origin if is_far else None
@@ -38,7 +42,7 @@ class Expansion:
     def frame_rows(self, block: Block) -> Block:
         wider = np.promote_types(block.dtype, self.dtype)
         if self._origin is not None:
-            order = fast_order(block.shape[1]) if block.flags.c_contiguous else "K"
+            order: Literal["F", "K"] = "F" if block.shape[1] < _SHORT_ROW else "K"
             block = np.subtract(block, self._origin, dtype=wider, order=order)
         if self._scale != 1:
             block = block * wider.type(self._scale)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._engine.protocols import Array
+from .distances import direct_table, is_tiny
 from .expansion import Expansion
 from .rows import Block, Rows, Ruler
 from .screen import LARGEST_ERROR, Screen, relative_error
@@ -20,7 +21,13 @@ class Labeller:
         self._margins: Array | None = None
 
     def nearest(self, centers: Array) -> Array:
-        labels = np.empty(self._rows.shape[0], np.int32)
+        n_rows, n_features = self._rows.shape
+        if not self._rows.is_sparse and is_tiny(n_rows, n_features, len(centers)):
+            with np.errstate(all="ignore"):
+                table = direct_table(self._rows.read(slice(0, n_rows)), centers)
+            return table.argmin(axis=0).astype(np.int32)
+
+        labels = np.empty(n_rows, np.int32)
         screen = Screen(self._coarse, centers)
         doubtful = self._label_clear_rows(screen, len(centers), labels)
         if len(doubtful):
