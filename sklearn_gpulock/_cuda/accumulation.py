@@ -1,6 +1,6 @@
 """Keeps one run's totals, and launches `kernels/accumulate.cu` under the chosen strategy."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,14 +11,25 @@ from .compiler import Kernel, current_card
 from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled
 from .transfer import to_current_gpu
 
-_THREADS = 256
+THREADS = 256
 _SMALLEST_CHUNK, _LARGEST_CHUNK = 512, 4096
 _BUCKETS = 1024
-_FOLD_THREADS = 512
+_MOST_FOLD_WARPS = 16
 # What the driver keeps of each block's shared memory, and the least worth giving a table.
 _RESERVED_SHARED, _LEAST_TABLE_ROOM = 1024, 32 * 1024
 # Blocks merge under global locks one after another. Copies of the table shorten that queue.
 _MOST_COPIES, _COPIES_BYTES = 64, 8 * 2**20
+
+
+class Accumulator(Protocol):
+    totals: DeviceArray
+    """The sums of the rows under their latest labels, as `Grid` lays them out."""
+    grid_argument: Struct
+
+    def launches(
+        self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
+    ) -> list[Launch]:
+        """Prepare the launches that take `totals` from the `previous` labels to `labels`."""
 
 
 class Division(NamedTuple):
@@ -32,12 +43,22 @@ class Division(NamedTuple):
     n_copies: int
 
 
+def share_rows(n_rows: int, most_shards: int) -> tuple[int, int]:
+    """Return a number of shards, and a size of chunk of which they all get equally many."""
+    n_shards = max(1, min(most_shards, n_rows // _SMALLEST_CHUNK))
+    return n_shards, ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+
+
+def fold_threads(n_spares: int) -> int:
+    return WARP_SIZE * min(_MOST_FOLD_WARPS, ceil_div(n_spares, 4))
+
+
 def grid_argument(grid: Grid) -> Struct:
     return Struct("Pdd", to_current_gpu(grid.scales), grid.weight_scale, 2.0**grid.digit_bits)
 
 
-class Accumulator:
-    """`totals` holds the sums of the rows under their latest labels, as `Grid` lays them out."""
+class TableAccumulator:
+    """Serves every strategy in which blocks add straight to a table."""
 
     def __init__(
         self,
@@ -46,14 +67,15 @@ class Accumulator:
         n_clusters: int,
         grid: Grid,
         strategy: Strategy,
+        lock: str,
     ) -> None:
         self._rows, self._weights, self._grid = rows, weights, grid
-        self._strategy = strategy
+        self._strategy, self._lock = strategy, lock
         self.grid_argument = grid_argument(grid)
         n_features = rows.shape[1]
 
         room = self._table_room()
-        in_shared = strategy.table == "shared" or (
+        in_shared = strategy.table in ("shared", "private") or (
             strategy.table == "shared_if_it_fits"
             and n_clusters * self._cluster_bytes(n_features) <= room
         )
@@ -66,13 +88,14 @@ class Accumulator:
 
         self._batches = list(batches(len(rows), self._rows_per_launch(n_clusters, in_shared)))
         n_rows = self._batches[0].stop
-        resident = self._kernel.resident_blocks(_THREADS, self._shared_bytes)
-        n_shards = max(1, min(resident // self._n_slices, n_rows // _SMALLEST_CHUNK))
-        chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+        resident = self._kernel.resident_blocks(THREADS, self._shared_bytes)
+        n_shards, chunk_rows = share_rows(n_rows, resident // self._n_slices)
 
         shape = (n_clusters, grid.n_words, n_features + 1)
         n_copies = 1
-        if in_shared and strategy.lock_per:
+        if strategy.table == "private":
+            n_copies = n_shards
+        elif in_shared and strategy.lock_per:
             affordable = _COPIES_BYTES // (n_clusters * self._cluster_bytes(n_features))
             n_copies = max(1, min(_MOST_COPIES, n_shards, affordable))
         self._division = Division(
@@ -88,7 +111,7 @@ class Accumulator:
         self._table = Struct("PPii", self._copies, locks, n_features + 1, n_locks)
 
     def _kernel_for(self, scope: str) -> Kernel:
-        guard = self._strategy.guard + ("<SpinLock>" if self._strategy.lock_per else "")
+        guard = self._strategy.guard + (f"<{self._lock}>" if self._strategy.lock_per else "")
         return Kernel.of(
             "accumulate.cu",
             "accumulate",
@@ -96,7 +119,6 @@ class Accumulator:
             self._grid.n_words,
             guard,
             f"Scope::{scope}",
-            False,
         )
 
     def _locks_per_cluster(self, n_features: int) -> int:
@@ -135,13 +157,12 @@ class Accumulator:
     def launches(
         self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
     ) -> list[Launch]:
-        """Prepare the launches that take `totals` from the `previous` labels to `labels`."""
         division = self._division
         launches = [
             Launch(
                 self._kernel,
                 division.n_shards * self._n_slices,
-                _THREADS,
+                THREADS,
                 moves_argument(self._rows, self._weights, labels, previous, batch),
                 self.grid_argument,
                 self._table,
@@ -156,7 +177,7 @@ class Accumulator:
             fold = Launch(
                 Kernel.of("fold.cu", "fold_copies"),
                 ceil_div(self.totals.size, WARP_SIZE),
-                _FOLD_THREADS,
+                fold_threads(division.n_copies),
                 self._copies,
                 np.int64(self.totals.size),
                 np.int32(division.n_copies),

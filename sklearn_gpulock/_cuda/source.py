@@ -9,12 +9,13 @@ import cupy
 import numpy as np
 
 from .._engine.protocols import Array, DeviceArray, Fit, Quality
-from .._engine.strategies import STRATEGIES, Strategy
+from .._engine.strategies import LOCK_TYPES, STRATEGIES, Strategy
 from .._engine.survey import FeatureSummary, Frame
 from . import measures, seeding, survey
-from .accumulation import Accumulator
+from .accumulation import Accumulator, TableAccumulator
 from .assignment import Assigner, choose_assigner
 from .run import CudaRun
+from .segments import SegmentAccumulator
 from .transfer import to_current_gpu
 
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
@@ -26,14 +27,14 @@ _MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**21
 
 
 class CudaRows:
-    def __init__(self, rows: Any, weights: Array | None, strategy: Strategy) -> None:
+    def __init__(self, rows: Any, weights: Array | None, strategy: Strategy, lock: str) -> None:
         self.shape: tuple[int, int] = rows.shape
         self.dtype = rows.dtype
         self.weights = weights
         self._came_from_host = isinstance(rows, np.ndarray)
         self._rows = to_current_gpu(rows)
         self._weights = None if weights is None else to_current_gpu(weights)
-        self._strategy = strategy
+        self._strategy, self._lock = strategy, lock
 
     def take(self, rows: Array) -> Array:
         return survey.take_rows(self._rows, rows)
@@ -62,8 +63,11 @@ class CudaRows:
         return max(1, min(_MOST_RUNS, _SIDE_BY_SIDE_VALUES // values))
 
     def start(self, centers: Array, fit: Fit) -> CudaRun:
-        accumulator = Accumulator(
-            self._rows, self._weights, fit.n_clusters, fit.grid, self._strategy
+        summed = (self._rows, self._weights, fit.n_clusters, fit.grid)
+        accumulator: Accumulator = (
+            SegmentAccumulator(*summed)
+            if self._strategy.table == "segments"
+            else TableAccumulator(*summed, self._strategy, self._lock)
         )
         return CudaRun(centers, self.shape[0], fit, self._assigner, accumulator)
 
@@ -88,7 +92,9 @@ class CudaRows:
 
 
 @contextmanager
-def open_rows(rows: Any, weights: Array | None, gpu: int, lock_strategy: str) -> Iterator[CudaRows]:
+def open_rows(
+    rows: Any, weights: Array | None, gpu: int, lock_strategy: str, lock_type: str
+) -> Iterator[CudaRows]:
     """Make `gpu` the current one, and put a NumPy or CuPy matrix on it."""
     with cupy.cuda.Device(gpu):
-        yield CudaRows(rows, weights, STRATEGIES[lock_strategy])
+        yield CudaRows(rows, weights, STRATEGIES[lock_strategy], LOCK_TYPES[lock_type])

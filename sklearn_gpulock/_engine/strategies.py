@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 class Strategy(NamedTuple):
     guard: str
     """The struct in `kernels/accumulators.cuh` through which warps add to a table."""
-    table: Literal["global", "shared", "shared_if_it_fits"]
+    table: Literal["global", "shared", "shared_if_it_fits", "private", "segments"]
     """Where a block adds its rows."""
     lock_per: Literal["cluster", "column"] | None = None
 
@@ -20,4 +20,9 @@ STRATEGIES = {
     "shared_cluster": Strategy("ClusterLocks", "shared", "cluster"),
     "shared_dimension": Strategy("DimensionLocks", "shared", "column"),
     "atomic": Strategy("Atomics", "shared_if_it_fits"),
+    "partial_sums": Strategy("Unguarded", "private"),
+    "segmented": Strategy("Unguarded", "segments"),
 }
+
+LOCK_TYPES = {"spin": "SpinLock", "ticket": "TicketLock"}
+"""The struct in `kernels/locks.cuh` behind each `lock_type`."""

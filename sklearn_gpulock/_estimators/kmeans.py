@@ -61,8 +61,12 @@ class KMeansLock(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         Accepted for compatibility. Both give Lloyd's result.
     lock_strategy : str, default="auto"
         How GPU threads share the centre sums: "global_cluster", "global_dimension",
-        "shared_cluster", "shared_dimension", "atomic", or "auto" for the one expected to be
-        fastest. It changes the time and never the result. The CPU ignores it.
+        "shared_cluster", "shared_dimension", "atomic", "partial_sums", "segmented", or "auto"
+        for the one expected to be fastest. It changes the time and never the result. The CPU
+        ignores it.
+    lock_type : {"spin", "ticket"}, default="spin"
+        The lock of the four locking strategies: test-and-test-and-set with back-off, or first
+        come, first served.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
         Where to compute. "auto" takes a usable GPU for a named `lock_strategy`, for data
         already there and for large dense data, and otherwise the CPU.
@@ -110,6 +114,7 @@ class KMeansLock(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         copy_x: bool = True,
         algorithm: str = "lloyd",
         lock_strategy: str = "auto",
+        lock_type: str = "spin",
         device: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
@@ -122,6 +127,7 @@ class KMeansLock(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
         self.copy_x = copy_x
         self.algorithm = algorithm
         self.lock_strategy = lock_strategy
+        self.lock_type = lock_type
         self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -162,7 +168,7 @@ class KMeansLock(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             )
 
         self.plan_ = plan_fit(rows, n_clusters, self.device, self.lock_strategy)
-        with open_source(self.plan_, rows, weights) as source:
+        with open_source(self.plan_, rows, weights, self.lock_type) as source:
             fit = set_up_fit(source, n_clusters, int(self.max_iter), float(self.tol))
             best = best_of_restarts(source, fit, partial(seed, source), n_init, bool(self.verbose))
             self.labels_ = in_kind_of(X, best.labels)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._engine.seeding import NAMED_INITS
-from .._engine.strategies import STRATEGIES
+from .._engine.strategies import LOCK_TYPES, STRATEGIES
 
 
 class _Rule(NamedTuple):
@@ -70,6 +70,7 @@ _RULES = {
     "copy_x": _BOOLEAN,
     "algorithm": _one_of(["lloyd", "elkan"]),
     "lock_strategy": _one_of(["auto", *STRATEGIES]),
+    "lock_type": _one_of(LOCK_TYPES),
     "device": _Rule(
         lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value),
         "'auto', 'cpu', 'cuda' or 'cuda:N'",

@@ -28,7 +28,9 @@ def plan_prediction(rows: Any, n_clusters: int, device: str) -> Plan:
 
 
 @contextmanager
-def open_source(plan: Plan, rows: Any, weights: Array | None) -> Iterator[Source]:
+def open_source(
+    plan: Plan, rows: Any, weights: Array | None, lock_type: str = "spin"
+) -> Iterator[Source]:
     if plan.lock_strategy is None:
         with open_cpu_rows(to_host(rows), weights) as source:
             yield source
@@ -36,5 +38,5 @@ def open_source(plan: Plan, rows: Any, weights: Array | None) -> Iterator[Source
         from .._cuda.source import open_rows as open_gpu_rows
 
         gpu = int(plan.device.removeprefix("cuda:"))
-        with open_gpu_rows(rows, weights, gpu, plan.lock_strategy) as source:
+        with open_gpu_rows(rows, weights, gpu, plan.lock_strategy, lock_type) as source:
             yield source

@@ -26,7 +26,7 @@ __device__ void add_column(const Span& target, const Span& addends, int column) 
 
 // No guard, for a table in which each cluster has one writer at a time.
 struct Unguarded {
-  static constexpr bool LOCKS_COLUMNS = false;
+  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = true;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -51,7 +51,7 @@ struct Unguarded {
 // One lock per cluster, taken by one lane for its warp. Slow when clusters are few.
 template <template <Scope> class Lock>
 struct ClusterLocks {
-  static constexpr bool LOCKS_COLUMNS = false;
+  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = false;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -69,7 +69,7 @@ struct ClusterLocks {
 // One lock per cluster and column, each taken by its own lane. Slow when rows are long.
 template <template <Scope> class Lock>
 struct DimensionLocks {
-  static constexpr bool LOCKS_COLUMNS = true;
+  static constexpr bool LOCKS_COLUMNS = true, NEEDS_ONE_WRITER = false;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -93,7 +93,7 @@ struct DimensionLocks {
 
 // Hardware atomics. Words never carry into each other, so each can be added alone.
 struct Atomics {
-  static constexpr bool LOCKS_COLUMNS = false;
+  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = false;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {

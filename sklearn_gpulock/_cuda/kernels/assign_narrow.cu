@@ -23,15 +23,6 @@ __device__ float to_screen(const Frame<T>& frame, T value, int feature) {
   return frame.place(value, centred ? frame.origin.at(0, feature) : T(0));
 }
 
-template <typename T>
-__device__ __noinline__ int nearest_by_warp(Rows<T> rows, Index row, Rows<T> centers) {
-  Nearest nearest;
-  for (int center = lane_id(); center < centers.n_rows; center += WARP_SIZE) {
-    nearest.offer(exact_distance(rows, row, centers, center), center);
-  }
-  return nearest.among_lanes<WARP_SIZE>();
-}
-
 // FEATURES is at least rows.n_features. Each thread labels ROWS rows.
 template <typename T, int FEATURES, int ROWS>
 __global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
@@ -94,6 +85,7 @@ assign_narrow(Rows<T> rows, Rows<T> centers, Frame<T> frame, int* labels,
     }
   }
 
+  unsigned doubtful = 0;  // a bit per row
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     float limit = __uint_as_float(best[r]) * (1 + RELATIVE_DOUBT) + FEATURES * UNDERFLOW_ALLOWANCE;
@@ -103,12 +95,22 @@ assign_narrow(Rows<T> rows, Rows<T> centers, Frame<T> frame, int* labels,
     }
     const Index row = first_row + r * THREADS;
     const bool is_sure = limit < infinity() && second[r] > __float_as_uint(limit);
-    unsigned doubters = __ballot_sync(WHOLE_WARP, !is_sure && row < rows.n_rows);
-    for (; doubters != 0; doubters &= doubters - 1) {
-      const int doubter = __ffs(doubters) - 1;
-      const int nearest = nearest_by_warp(rows, row - lane_id() + doubter, centers);
-      if (lane_id() == doubter) label[r] = nearest;
+    if (row < rows.n_rows && is_sure) labels[row] = label[r];
+    if (row < rows.n_rows && !is_sure) doubtful |= 1u << r;
+  }
+
+  // The warp settles its doubtful rows together, one after another.
+  while (const unsigned doubters = __ballot_sync(WHOLE_WARP, doubtful != 0)) {
+    const int doubter = __ffs(doubters) - 1;
+    const Index row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);
+    Nearest nearest;
+    for (int center = lane_id(); center < centers.n_rows; center += WARP_SIZE) {
+      nearest.offer(exact_distance(rows, row, centers, center), center);
     }
-    if (row < rows.n_rows) labels[row] = label[r];
+    const int center = nearest.among_lanes<WARP_SIZE>();
+    if (lane_id() == doubter) {
+      labels[row] = center;
+      doubtful &= doubtful - 1;
+    }
   }
 }

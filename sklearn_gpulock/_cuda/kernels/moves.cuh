@@ -4,14 +4,12 @@
 
 #include "accumulators.cuh"
 
-constexpr int NO_LABEL = -1;
-
 template <typename T>
 struct Moves {
   Rows<T> rows;
   const double* weights;  // null when every row weighs 1
   const int* labels;
-  const int* previous;  // NO_LABEL before the first sweep
+  const int* previous;  // -1 before the first sweep
 };
 
 // An entry is 2 * row + 1 for leaving and 2 * row for joining, with rows counted from some base.
@@ -38,6 +36,18 @@ struct RunAdder {
     int size = 1;
     while (size < WARP_SIZE && size * PER_LANE < n_features) size *= 2;
     return size;
+  }
+
+  // Calls add(addends, column, width) for each pass over `n_features` features from
+  // `first_feature` on. The last pass is one column wider, for the weights.
+  template <typename Entry, typename Add>
+  __device__ void for_each_pass(const Entry* entries, int n_entries, Index base_row,
+                                int first_feature, int n_features, Add add) const {
+    for (int column = 0; column < n_features; column += PASS_FEATURES) {
+      const int width = min(PASS_FEATURES, n_features - column);
+      const Span addends = sum(entries, n_entries, base_row, first_feature + column, width);
+      add(addends, column, width + (column + width == n_features));
+    }
   }
 
   // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
