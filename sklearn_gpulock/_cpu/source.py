@@ -1,18 +1,21 @@
 """Rows in host memory, dense or sparse, as a `Source`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
-from .._engine.protocols import Array, Fit, Quality, Source
+from .._engine.protocols import Array, Fit, FuzzyQuality, Quality, Source
 from .._engine.survey import FeatureSummary, Frame
 from .dense_rows import DenseRows
 from .distances import DistanceTable
 from .expansion import useful_origin
+from .fuzzy_run import FuzzyRun
 from .labelling import Labeller
+from .memberships import Closeness, closeness_table
 from .rows import Rows
 from .run import CpuRun
 from .seeding import GreedySeeding
@@ -21,8 +24,6 @@ from .threads import Workers, chunks, open_workers
 
 # By item size: how many bits of a float64 distance may cancel without showing in the result.
 _SPARE_BITS = {4: 22, 8: 10}
-# Summaries of wide rows are large, so they are merged as they come.
-_SUMMARY_BYTES_AT_ONCE = 2**25
 
 
 @contextmanager
@@ -45,13 +46,8 @@ class CpuSource:
     def summarize(self, origin: Array) -> FeatureSummary:
         summary_bytes = 8 * len(FeatureSummary._fields) * self.shape[1]
         parts = chunks(self.shape[0], 8 * self._rows.width, summary_bytes)
-        at_once = _SUMMARY_BYTES_AT_ONCE // summary_bytes + 1
-        summaries: list[FeatureSummary] = []
-        for start in range(0, len(parts), at_once):
-            batch = parts[start : start + at_once]
-            summaries += self._workers.map(lambda part: self._rows.summarize(part, origin), batch)
-            summaries = [_merge(summaries)]
-        return summaries[0]
+        summarize = partial(self._rows.summarize, origin=origin)
+        return self._workers.fold(summarize, parts, _merge, summary_bytes)
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         self._origin = useful_origin(self._rows, frame)
@@ -73,6 +69,9 @@ class CpuSource:
 
     def start(self, centers: Array, fit: Fit) -> CpuRun:
         return CpuRun(self._rows, self.weights, self._workers, self._labeller, centers, fit)
+
+    def start_fuzzy(self, centers: Array, fit: Fit) -> FuzzyRun:
+        return FuzzyRun(self._rows, self.weights, self._workers, self._origin, centers, fit)
 
     def nearest(self, centers: Array) -> Array:
         return self._labeller.nearest(centers)
@@ -110,28 +109,63 @@ class CpuSource:
         return chosen, labels[chosen]
 
     def distances(self, centers: Array) -> Array:
-        result = np.empty((self.shape[0], len(centers)), self.dtype)
         table = DistanceTable(self._rows, self._origin, centers, _SPARE_BITS[self.dtype.itemsize])
+        return self._tabulate(table, lambda squared: np.sqrt(squared, out=squared))
 
-        def fill(part: slice) -> None:
-            squared = table.squared(self._rows.read(part))
-            result[part] = np.sqrt(squared, out=squared).T
+    def memberships(self, centers: Array, m: float) -> Array:
+        table = closeness_table(self._rows, self._origin, centers, m)
+        return self._tabulate(table, lambda squared: Closeness(squared, m).memberships())
 
-        self._workers.map(fill, chunks(len(result), 8 * max(self._rows.width, len(centers))))
-        return result
+    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality:
+        def measure(squared: Array) -> Array:
+            closeness = Closeness(squared, m)
+            return np.array([closeness.objectives(), closeness.squared_memberships()])
+
+        table = closeness_table(self._rows, self._origin, centers, m)
+        return FuzzyQuality(*self._weighted_sum(table, measure).tolist())
+
+    def entropy(self, centers: Array, m: float) -> float:
+        def measure(squared: Array) -> Array:
+            return special.entr(Closeness(squared, m).memberships()).sum(axis=0)
+
+        table = closeness_table(self._rows, self._origin, centers, m)
+        return float(self._weighted_sum(table, measure))
+
+    def silhouette(self, centers: Array) -> float:
+        def measure(squared: Array) -> Array:
+            nearest, second = np.sqrt(np.partition(squared, 1, axis=0)[:2])
+            return np.where(second > 0, (second - nearest) / second, 0.0)
+
+        table = DistanceTable(self._rows, self._origin, centers, _SPARE_BITS[self.dtype.itemsize])
+        return float(self._weighted_sum(table, measure))
 
     def to_host(self, array: Array) -> Array:
         return array
 
+    def _tabulate(self, table: DistanceTable, convert: Callable[[Array], Array]) -> Array:
+        """Return a (rows, centres) matrix, converted chunk by chunk from squared distances."""
+        result = np.empty((self.shape[0], table.n_centers), self.dtype)
 
-def _merge(summaries: list[FeatureSummary]) -> FeatureSummary:
-    merged = summaries[0]
-    with np.errstate(all="ignore"):
-        for other in summaries[1:]:
-            merged = FeatureSummary(
-                np.maximum(merged.largest, other.largest),
-                np.minimum(merged.smallest, other.smallest),
-                merged.deviation + other.deviation,
-                merged.squared_deviation + other.squared_deviation,
-            )
-    return merged
+        def fill(part: slice) -> None:
+            result[part] = convert(table.squared(self._rows.read(part))).T
+
+        self._workers.map(fill, chunks(len(result), table.row_bytes))
+        return result
+
+    def _weighted_sum(self, table: DistanceTable, measure: Callable[[Array], Array]) -> Array:
+        """Add up what `measure` makes of squared distances. Its last axis is the rows."""
+
+        def add_up(part: slice) -> Array:
+            values = measure(table.squared(self._rows.read(part)))
+            return (values if self.weights is None else values * self.weights[part]).sum(axis=-1)
+
+        return np.sum(self._workers.map(add_up, chunks(self.shape[0], table.row_bytes)), axis=0)
+
+
+def _merge(first: FeatureSummary, second: FeatureSummary) -> FeatureSummary:
+    return FeatureSummary(
+        np.maximum(first.largest, second.largest),
+        np.minimum(first.smallest, second.smallest),
+        first.deviation + second.deviation,
+        first.squared_deviation + second.squared_deviation,
+    )

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import reduce
+from itertools import chain
 from typing import Any, TypeVar
 
 import joblib
@@ -18,6 +20,8 @@ _CHUNK_BYTES = 2**20
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
 _FEWEST_ROWS = 256
 _LARGEST_CHUNK_BYTES = 2**24
+# Results that are folded wait for their turn, and should not add up to much more than this.
+_WAITING_BYTES = 2**25
 # NumPy copies broadcast operands whose lines are shorter than its buffer, at twice the cost.
 _UFUNC_BUFFER_SIZE = 512
 
@@ -66,6 +70,19 @@ class Workers:
             if not helper.cancel():
                 helper.result()
         return results
+
+    def fold(
+        self,
+        work: Callable[[slice], Result],
+        parts: list[slice],
+        merge: Callable[[Result, Result], Result],
+        result_bytes: int,
+    ) -> Result:
+        """Merge the results of `map` from first to last, without holding all of them."""
+        at_once = _WAITING_BYTES // result_bytes + 2
+        batches = (parts[start : start + at_once] for start in range(0, len(parts), at_once))
+        with np.errstate(all="ignore"):
+            return reduce(merge, chain.from_iterable(self.map(work, batch) for batch in batches))
 
     def close(self) -> None:
         if self._pool is not None:

@@ -25,6 +25,8 @@ class Fit:
     threshold: float
     """The fit stops once the summed squared centre shift is within this."""
     grid: Grid
+    m: float | None = None
+    """The exponent of fuzzy c-means, or None for k-means."""
 
 
 class Status(IntEnum):
@@ -42,7 +44,7 @@ class Progress(NamedTuple):
     n_iter: int = 0
     """Completed iterations. One paused by an empty cluster is not yet counted."""
     moved: bool = False
-    """Whether the latest sweep changed a label. The first always does."""
+    """Whether the latest sweep changed a label. The first always does, as does a fuzzy one."""
     shift: float = 0.0
 
     def after_update(self, shift: float, fit: Fit) -> "Progress":
@@ -65,27 +67,41 @@ class Quality(NamedTuple):
     """How many clusters hold at least one row, of any weight."""
 
 
-class Run(Protocol):
-    """One descent from one set of centres: its centres, totals, labels and progress.
+class FuzzyQuality(NamedTuple):
+    """Sums over rows `i` and centres `j`, neither of them divided by anything."""
+
+    objective: float
+    """The sum of `w_i u_ij^m d_ij^2`."""
+    squared_memberships: float
+    """The sum of `w_i u_ij^2`."""
+
+
+class Descent(Protocol):
+    """One descent from one set of centres: its centres, totals and progress.
 
     `sweep` and `update` may only queue their work. Both do nothing unless the status is
     `RUNNING`, so the loop can queue more iterations than turn out to be needed.
     """
 
     def sweep(self) -> None:
-        """Label every row, and carry the rows whose label changed between the totals."""
+        """Bring the totals in line with the current centres."""
 
     def update(self) -> None:
-        """Move the centres to their means and advance the progress.
-
-        If a cluster has no weight, set `EMPTY_CLUSTER` and change nothing else.
-        """
+        """Move the centres to their means and advance the progress."""
 
     def progress(self) -> Progress:
-        """Wait for the queued work. Call this before `centers`, `totals` or `labels`."""
+        """Wait for the queued work. Call this before reading anything else."""
 
     def centers(self) -> Array:
         """Return the current centres, which later iterations will not overwrite."""
+
+
+class Run(Descent, Protocol):
+    """A descent of k-means.
+
+    A sweep labels every row, and carries the rows whose label changed between the totals.
+    If a cluster then has no weight, the update sets `EMPTY_CLUSTER` and changes nothing else.
+    """
 
     def totals(self) -> Array:
         """Return a copy of the running totals, laid out as `Grid` describes."""
@@ -134,6 +150,13 @@ class Source(Protocol):
 
     def start(self, centers: Array, fit: Fit) -> Run: ...
 
+    def start_fuzzy(self, centers: Array, fit: Fit) -> Descent:
+        """Begin fuzzy c-means, which always reports `moved` and never `EMPTY_CLUSTER`.
+
+        A centre becomes the mean of the rows weighted by `w u^m`, however tiny all of those are.
+        It stays only if no row pulls on it: every weighted row sits exactly on another centre.
+        """
+
     def nearest(self, centers: Array) -> DeviceArray:
         """Return each row's exact label, as int32."""
 
@@ -149,5 +172,20 @@ class Source(Protocol):
 
     def distances(self, centers: Array) -> DeviceArray:
         """Return the Euclidean distance of every row to every centre, in the source's dtype."""
+
+    def memberships(self, centers: Array, m: float) -> DeviceArray:
+        """Return every row's membership of every cluster, typed and placed as `distances` is."""
+
+    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality: ...
+
+    def entropy(self, centers: Array, m: float) -> float:
+        """Return minus the sum of `w_i u_ij ln u_ij`."""
+
+    def silhouette(self, centers: Array) -> float:
+        """Return the sum of `w_i (b_i - a_i) / b_i`, given at least two centres.
+
+        `a` and `b` are the Euclidean distances to the nearest and the second-nearest centre.
+        A row with `b = 0` adds nothing.
+        """
 
     def to_host(self, array: DeviceArray) -> Array: ...

@@ -47,7 +47,7 @@ def _is_array_like(value: Any) -> bool:
 
 _BOOLEAN = _Rule(lambda value: isinstance(value, bool | np.bool_), "a boolean")
 
-_RULES = {
+_SHARED_RULES = {
     "n_clusters": _integer_from(1),
     "init": _either(
         _one_of(NAMED_INITS), _Rule(callable, "a callable"), _Rule(_is_array_like, "an array")
@@ -67,8 +67,6 @@ _RULES = {
         ),
         "None, an integer from 0 to 2**32 - 1 or a numpy.random.RandomState",
     ),
-    "copy_x": _BOOLEAN,
-    "algorithm": _one_of(["lloyd", "elkan"]),
     "lock_strategy": _one_of(["auto", *STRATEGIES]),
     "lock_type": _one_of(LOCK_TYPES),
     "device": _Rule(
@@ -76,9 +74,21 @@ _RULES = {
         "'auto', 'cpu', 'cuda' or 'cuda:N'",
     ),
 }
+SHARED_PARAMETERS = tuple(_SHARED_RULES)
+
+_RULES = {
+    **_SHARED_RULES,
+    "copy_x": _BOOLEAN,
+    "algorithm": _one_of(["lloyd", "elkan"]),
+    "m": _Rule(
+        lambda value: isinstance(value, Real) and 1 < float(value) < math.inf,
+        "a finite number above 1",
+    ),
+    "transform_to": _one_of(["distance", "membership"]),
+}
 
 
-def check_parameters(estimator: Any, names: Iterable[str] = _RULES) -> None:
+def check_parameters(estimator: Any, names: Iterable[str]) -> None:
     """Raise a `ValueError` for the first of these parameters that holds a bad value."""
     for name in names:
         value, rule = getattr(estimator, name), _RULES[name]

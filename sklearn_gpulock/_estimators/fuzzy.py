@@ -1,0 +1,193 @@
+"""The fuzzy c-means estimator."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._engine.loop import Clustering
+from .._engine.protocols import Status
+from .base import CenterClusterer
+from .inputs import in_kind_of
+from .parameters import check_parameters
+
+# Centres have collapsed if none is farther from their mean than this fraction of the rows'
+# root-mean-square distance to them.
+_COLLAPSED_RADIUS = 0.03
+
+
+class FuzzyCMeansLock(CenterClusterer):
+    """Repeatable fuzzy c-means on the GPU or the CPU.
+
+    Each row belongs to every cluster to some degree. The fit minimises
+    ``sum_i w_i sum_j u_ij**m * d_ij**2`` over the centres and the memberships ``u``, and holds
+    no rows-by-clusters matrix.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+    m : float, default=2.0
+        How fuzzy the clusters are: finite and above 1. Near 1 the result is that of k-means.
+        Data with many features needs a low value, or all centres end up on its mean.
+    init : {"k-means++", "random"}, callable or array-like, default="k-means++"
+        The starting centres, as for :class:`KMeansLock`. The two named methods are followed by
+        one k-means update, which moves the centres off the rows that were drawn.
+    n_init : "auto" or int, default="auto"
+        How many starts to try; the lowest objective wins. "auto" is 10 for "random" or a
+        callable, and otherwise 1.
+    max_iter : int, default=300
+        The most iterations from one start. Reaching it gives a `ConvergenceWarning`.
+    tol : float, default=1e-6
+        A run stops when the summed squared shift of the centres is within `tol` times the mean
+        variance of the features.
+    verbose : int, default=0
+        If positive, print the objective at each iteration. That slows the fit down.
+    random_state : int, RandomState instance or None, default=None
+        Drives the choice of starting centres.
+    transform_to : {"distance", "membership"}, default="distance"
+        What :meth:`transform` returns.
+    lock_strategy : str, default="auto"
+        How GPU threads share the centre sums, as for :class:`KMeansLock`. Strategies agree to
+        1e-5 of the data's spread. The CPU ignores it.
+    lock_type : {"spin", "ticket"}, default="spin"
+        The lock of the four locking strategies, as for :class:`KMeansLock`.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
+        Where to compute, as for :class:`KMeansLock`.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The centres, always in NumPy.
+    labels_ : array of shape (n_samples,)
+        Each row's nearest centre, equal to ``predict(X)``. It lives where `X` does.
+    objective_ : float
+        The minimised sum, at the final centres.
+    inertia_ : float
+        The weighted sum of squared distances from the rows to their nearest centres.
+    partition_coefficient_ : float
+        The weighted mean of each row's summed squared memberships: 1 for crisp clusters, and
+        ``1 / n_clusters`` if every row is shared evenly.
+    n_iter_ : int
+        The fuzzy iterations of the winning run.
+    plan_ : object
+        What ran: ``plan_.device``, ``plan_.lock_strategy`` and ``plan_.reason``.
+    n_features_in_ : int
+        The number of features seen by `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` had string column names.
+
+    Examples
+    --------
+    >>> from sklearn_gpulock import FuzzyCMeansLock
+    >>> model = FuzzyCMeansLock(2, random_state=0).fit([[0.0], [2.0], [10.0], [12.0]])
+    >>> model.cluster_centers_.ravel().round(2).tolist()
+    [11.0, 1.0]
+    >>> model.predict_proba([[3.0], [6.0]]).round(2).tolist()
+    [[0.06, 0.94], [0.5, 0.5]]
+    """
+
+    # Pickles then name the public path, and survive a move of this file.
+    __module__ = "sklearn_gpulock"
+    _own_parameters = ("m", "transform_to")
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        m: float = 2.0,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-6,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        transform_to: str = "distance",
+        lock_strategy: str = "auto",
+        lock_type: str = "spin",
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.m = m
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.transform_to = transform_to
+        self.lock_strategy = lock_strategy
+        self.lock_type = lock_type
+        self.device = device
+
+    def predict_proba(self, X: Any) -> Any:
+        """Compute each row's membership of each cluster.
+
+        A row that sits on a centre has membership 1, shared evenly if centres coincide.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+            The rows to share out.
+
+        Returns
+        -------
+        memberships : array of shape (n_samples, n_clusters)
+            Each row sums to 1. It lives where `X` does, and is float32 if both `X` and the
+            centres are.
+        """
+        with self._open_fitted(X) as (source, centers):
+            return in_kind_of(X, source.memberships(centers, self._exponent()))
+
+    def transform(self, X: Any) -> Any:
+        """Compute Euclidean distances to the centres or memberships, as `transform_to` says.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+            The rows to transform.
+
+        Returns
+        -------
+        X_new : array of shape (n_samples, n_clusters)
+            It lives where `X` does, and is float32 if both `X` and the centres are.
+        """
+        check_parameters(self, ["transform_to"])
+        return self.predict_proba(X) if self.transform_to == "membership" else super().transform(X)
+
+    def _exponent(self) -> float:
+        check_parameters(self, ["m"])  # it may have been set since the fit
+        return float(self.m)
+
+    def _conclude(self, best: Clustering, total_weight: float) -> None:
+        assert best.fuzzy_quality is not None, "a fuzzy fit measures its memberships"
+        self.objective_ = best.fuzzy_quality.objective
+        self.partition_coefficient_ = best.fuzzy_quality.squared_memberships / total_weight
+
+        if _has_collapsed(best, total_weight):
+            warnings.warn(
+                "All centres have collapsed onto the mean of the data, so the clusters mean "
+                f"nothing. Fuzzy c-means does that in many dimensions. Try a lower m than "
+                f"{self.m}, such as {1 + (self._exponent() - 1) / 5:.6g}, or fewer features.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        else:
+            self._warn_of_unused_clusters(best)
+        if best.progress.status == Status.OUT_OF_ITERATIONS:
+            warnings.warn(
+                f"The centres were still moving after max_iter={self.max_iter} iterations. "
+                "Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+
+def _has_collapsed(best: Clustering, total_weight: float) -> bool:
+    """Judge by the inertia, which unlike the variance leaves out the rows of weight 0."""
+    if len(best.centers) == 1:
+        return False
+    offsets = best.centers - best.centers.mean(axis=0, dtype=np.float64)
+    squared_radius = float(np.einsum("ij,ij->i", offsets, offsets).max())
+    return squared_radius < _COLLAPSED_RADIUS**2 * best.quality.inertia / total_weight
