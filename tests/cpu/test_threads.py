@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._cpu import threads
 from sklearn_gpulock._cpu.thread_limits import allowed_threads
+from tests.estimators.fuzzy_helpers import groups, iterate
 
 PARTS = [slice(index, index + 1) for index in range(40)]
 
@@ -120,3 +122,18 @@ def test_same_bits_for_any_thread_count(use_threads, dtype, n_features):
         results.append((model.cluster_centers_, model.labels_, model.inertia_, distances))
     np.testing.assert_equal(results[1], results[0])
     np.testing.assert_equal(results[2], results[0])
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("n_features", "m"), [(3, 2), (24, 1.001)])
+def test_same_fuzzy_bits_for_any_thread_count(use_threads, container, n_features, m):
+    X, centers = groups(20_011, n_features, 40)
+    centers[0] = 1e3
+    rows, weights = container(X), np.random.default_rng(0).random(len(X))
+
+    def results(count):
+        use_threads(count)
+        model = iterate(centers, rows, "cpu", weights, max_iter=2, m=m)
+        return model.cluster_centers_, model.objective_, model.predict_proba(rows)
+
+    np.testing.assert_equal([results(2), results(5)], [results(1)] * 2)

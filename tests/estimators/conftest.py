@@ -1,9 +1,16 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.estimators.helpers")
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+
+pytest.register_assert_rewrite("tests.estimators.helpers", "tests.estimators.fuzzy_helpers")
 
 
 @pytest.fixture(params=[(3, 7), (40, 70)], ids=["narrow", "wide"])
 def shape(request):
     """Features and clusters: one pair for the GPU's FMA kernel, one for its tensor cores."""
+    return request.param
+
+
+@pytest.fixture(params=[KMeansLock, FuzzyCMeansLock], ids=["kmeans", "fuzzy"])
+def estimator_class(request):
     return request.param

@@ -14,6 +14,14 @@ from numpy.testing import assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gpulock import KMeansLock
+from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
+
+GUARDS = [
+    (name, lock_type)
+    for name, strategy in STRATEGIES.items()
+    for lock_type in (LOCK_TYPES if strategy.lock_per else ["spin"])
+]
+"""Every `lock_strategy`, with every `lock_type` that makes a difference to it."""
 
 
 def blobs(n_rows=1000, n_features=3, n_blobs=7, dtype=np.float64, seed=0):

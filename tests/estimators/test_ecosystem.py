@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import sklearn_gpulock
-from sklearn_gpulock import KMeansLock
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._engine.strategies import STRATEGIES
 
 from .helpers import assert_same_bits, blobs, uneven_weights
@@ -23,6 +23,8 @@ MAY_FAIL = {
     "check_sample_weight_equivalence_on_dense_data",
     "check_sample_weight_equivalence_on_sparse_data",
 }
+# These take anything with `predict_proba` for a classifier.
+MAY_FAIL_IF_FUZZY = {"check_estimator_sparse_array", "check_estimator_sparse_matrix"}
 
 
 @pytest.fixture
@@ -30,12 +32,13 @@ def model(device):
     return KMeansLock(2, random_state=0, device=device)
 
 
-@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
-def test_estimator_checks(device):
-    estimator = KMeansLock(2, n_init=2, max_iter=5, device=device)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_estimator_checks(device, estimator_class):
+    estimator = estimator_class(2, n_init=2, max_iter=5, device=device)
+    may_fail = MAY_FAIL | MAY_FAIL_IF_FUZZY if estimator_class is FuzzyCMeansLock else MAY_FAIL
     results = check_estimator(estimator, on_skip=None, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert {name: error for name, error in failed.items() if name not in MAY_FAIL} == {}
+    assert {name: error for name, error in failed.items() if name not in may_fail} == {}
     assert sum(result["status"] == "passed" for result in results) > 40
 
 
@@ -63,6 +66,17 @@ def test_feature_names_and_set_output(model, library):
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(frame[["c", "b", "a"]])
     assert not hasattr(model.fit(X), "feature_names_in_")
+
+
+def test_fuzzy_memberships_as_a_frame():
+    frame = pytest.importorskip("pandas").DataFrame(blobs(), np.arange(1000)[::-1], list("abc"))
+    model = FuzzyCMeansLock(2, random_state=0, transform_to="membership")
+    pipeline = make_pipeline(StandardScaler(), model).set_output(transform="pandas")
+    memberships = pipeline.fit_transform(frame)
+    assert list(memberships.columns) == ["fuzzycmeanslock0", "fuzzycmeanslock1"]
+    assert memberships.index.equals(frame.index)
+    assert_array_equal(memberships, pipeline.predict_proba(frame))
+    assert model.set_params(transform_to="distance").transform(frame).index.equals(frame.index)
 
 
 def test_pipeline(model):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from sklearn_gpulock import KMeansLock
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 
 from .helpers import assert_same_bits, blobs, fit_from, with_centers
 
@@ -125,14 +126,38 @@ def test_too_few_weighted_rows_to_draw_from(device):
         ("copy_x", [None, "no"]),
         ("algorithm", ["full", None]),
         ("lock_strategy", ["global", None, ["atomic"]]),
+        ("lock_type", ["mutex", None, ["spin"]]),
+        ("m", [1, 0.5, -2, np.nan, np.inf, "2", None, True]),
+        ("transform_to", ["memberships", None]),
         ("device", ["gpu", "cuda:", "cuda:-1", "cpu:0", 0]),
     ],
 )
 def test_bad_parameters_are_refused_by_fit(name, values):
-    for value in values:
-        model = KMeansLock(**{name: value})
-        with pytest.raises(ValueError, match=f"The '{name}' parameter of KMeansLock must be"):
-            model.fit(blobs(20))
+    owners = [each for each in (KMeansLock, FuzzyCMeansLock) if name in each().get_params()]
+    assert owners
+    for owner, value in itertools.product(owners, values):
+        with pytest.raises(ValueError, match=f"The '{name}' parameter of {owner.__name__} must be"):
+            owner(**{name: value}).fit(blobs(20))
+
+
+@pytest.mark.parametrize(("name", "value"), [("m", 1), ("transform_to", "labels")])
+def test_bad_fuzzy_parameters_are_refused_after_the_fit_too(name, value):
+    model = FuzzyCMeansLock(1, transform_to="membership").fit(np.eye(3))
+    with pytest.raises(ValueError, match=f"The '{name}' parameter"):
+        model.set_params(**{name: value}).transform(np.eye(3))
+
+
+def test_fuzzy_methods_refuse_bad_rows_and_keep_the_model(device):
+    X = blobs()
+    model = FuzzyCMeansLock(2, random_state=0, verbose=1, device=device).fit(X)
+    before = model.predict_proba(X)
+    interrupt(model, X[:500] + 1)
+    feed_nan(model, X)
+    for rows, cause in [(X * np.nan, "NaN"), (X + np.inf, "infinity"), (X[:, :2], "2 features")]:
+        for method in (model.predict_proba, model.score):
+            with pytest.raises(ValueError, match=cause):
+                method(rows)
+    assert_array_equal(model.predict_proba(X), before)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._estimators import persistence
@@ -14,10 +15,7 @@ from .helpers import assert_same_bits, blobs, run_python
 
 class OnlyNumPy(pickle.Unpickler):
     def find_class(self, module, name):
-        assert module.split(".")[0] == "numpy" or (module, name) == (
-            "sklearn_gpulock",
-            "KMeansLock",
-        )
+        assert module.split(".")[0] == "numpy" or module == "sklearn_gpulock"
         return super().find_class(module, name)
 
 
@@ -27,15 +25,15 @@ def X():
 
 
 @pytest.fixture
-def model(X, device):
+def model(X, device, estimator_class):
     if device == "cuda":
         X = pytest.importorskip("cupy").asarray(X)
-    return KMeansLock(7, random_state=0, device=device).fit(X)
+    return estimator_class(7, random_state=0, device=device).fit(X)
 
 
-def test_a_pickle_names_only_numpy_and_the_public_class(model, X, device):
+def test_a_pickle_names_only_numpy_and_the_public_class(model, X):
     restored = OnlyNumPy(io.BytesIO(pickle.dumps(model))).load()
-    assert_same_bits(restored, KMeansLock(7, random_state=0, device=device).fit(X))
+    assert_same_bits(restored, clone(model).fit(X))
     assert vars(restored).keys() == vars(model).keys()
     assert restored.plan_ == model.plan_
     assert restored.get_params() == model.get_params()

@@ -6,9 +6,8 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
 from sklearn_gpulock import KMeansLock
-from sklearn_gpulock._engine.strategies import STRATEGIES
 
-from .helpers import assert_same_bits, blobs, fit_from, uneven_weights
+from .helpers import GUARDS, assert_same_bits, blobs, fit_from, uneven_weights
 
 
 def seeded_fit(X, k, device, weights=None, **parameters):
@@ -35,7 +34,7 @@ def test_the_number_of_threads_does_not_matter(dtype, shape):
         assert_same_bits(seeded_fit(X, k, "cpu", weights, max_iter=5), alone)
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 @pytest.mark.parametrize(
     ("n", "d", "k", "dtype", "decades"),
     [
@@ -45,10 +44,12 @@ def test_the_number_of_threads_does_not_matter(dtype, shape):
         pytest.param(2000, 200, 300, np.float32, None, id="too-big-for-shared-memory"),
     ],
 )
-def test_every_strategy_gives_the_same_bits(device, strategy, n, d, k, dtype, decades):
+def test_every_strategy_gives_the_same_bits(device, strategy, lock_type, n, d, k, dtype, decades):
     X = blobs(n, d, k, dtype)
     weights = decades and uneven_weights(n, decades)
-    model = fit_from(X[:k], X, device, weights, max_iter=6, lock_strategy=strategy)
+    model = fit_from(
+        X[:k], X, device, weights, max_iter=6, lock_strategy=strategy, lock_type=lock_type
+    )
     assert model.plan_.lock_strategy == (None if device == "cpu" else strategy)
     assert_same_bits(model, fit_from(X[:k], X, "cpu", weights, max_iter=6))
 

@@ -1,0 +1,56 @@
+"""Fuzzy c-means from its definition, in float64 logarithms. It shares no code with the package."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax, softmax, xlogy
+
+
+class Measures(NamedTuple):
+    """Memberships, and weighted sums over the rows."""
+
+    memberships: np.ndarray
+    objective: float
+    inertia: float
+    squared_memberships: float
+    entropy: float
+    silhouette: float
+
+
+def log_memberships(squared, m):
+    """`u` is proportional to `d^(-2/(m-1))`. A row on some centres is shared among those."""
+    on_center = squared == 0
+    with np.errstate(divide="ignore"):
+        scores = np.log(squared) / (1 - m)
+        seated = on_center.any(axis=1)
+        scores[seated] = np.log(on_center[seated].astype(np.float64))
+    return log_softmax(scores, axis=1)
+
+
+def update(X, centers, m, weights=None):
+    """Return the means weighted by `w u^m`. A centre that nothing pulls on stays."""
+    X, centers = np.asarray(X, np.float64), np.array(centers, np.float64)
+    log_pulls = m * log_memberships(cdist(X, centers, "sqeuclidean"), m)
+    if weights is not None:
+        with np.errstate(divide="ignore"):
+            log_pulls += np.log(weights)[:, np.newaxis]
+    pulled, middle = np.isfinite(log_pulls).any(axis=0), np.median(X, axis=0)
+    centers[pulled] = softmax(log_pulls[:, pulled], axis=0).T @ (X - middle) + middle
+    return centers
+
+
+def measure(X, centers, m, weights=None):
+    weights = np.ones(len(X)) if weights is None else weights
+    squared = cdist(np.asarray(X, np.float64), np.asarray(centers, np.float64), "sqeuclidean")
+    u = np.exp(log_memberships(squared, m))
+    two_nearest = np.sqrt(np.sort(squared, axis=1)[:, :2])
+    a, b = two_nearest[:, 0], two_nearest[:, -1]
+    per_row = [
+        (u**m * squared).sum(axis=1),
+        squared.min(axis=1),
+        (u**2).sum(axis=1),
+        -xlogy(u, u).sum(axis=1),
+        (b - a) / np.where(b > 0, b, 1),
+    ]
+    return Measures(u, *(float(weights @ values) for values in per_row))
