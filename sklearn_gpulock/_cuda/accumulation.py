@@ -1,6 +1,7 @@
 """Keeps one run's totals, and launches `kernels/accumulate.cu` under the chosen strategy."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, fille
 from .transfer import to_current_gpu
 
 THREADS = 256
-_SMALLEST_CHUNK, _LARGEST_CHUNK = 512, 4096
+_LARGEST_CHUNK = 4096
+# A shard gets at least this many rows or this many values, which outweigh its fixed costs.
+_FEWEST_ROWS, _FEWEST_VALUES = 512, 8192
 _BUCKETS = 1024
 _MOST_FOLD_WARPS = 16
 # What the driver keeps of each block's shared memory, and the least worth giving a table.
@@ -32,6 +35,10 @@ class Accumulator(Protocol):
         """Prepare the launches that take `totals` from the `previous` labels to `labels`."""
 
 
+AccumulatorMaker: TypeAlias = Callable[[DeviceArray, DeviceArray | None, int, Grid], Accumulator]
+"""Takes the rows, their weights, the number of clusters and the grid."""
+
+
 class Division(NamedTuple):
     """The struct of that name in `kernels/accumulate.cu`."""
 
@@ -43,9 +50,10 @@ class Division(NamedTuple):
     n_copies: int
 
 
-def share_rows(n_rows: int, most_shards: int) -> tuple[int, int]:
+def share_rows(n_rows: int, n_features: int, most_shards: int) -> tuple[int, int]:
     """Return a number of shards, and a size of chunk of which they all get equally many."""
-    n_shards = max(1, min(most_shards, n_rows // _SMALLEST_CHUNK))
+    fewest = max(8, min(_FEWEST_ROWS, _FEWEST_VALUES // n_features))
+    n_shards = max(1, min(most_shards, n_rows // fewest))
     return n_shards, ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
 
 
@@ -89,7 +97,7 @@ class TableAccumulator:
         self._batches = list(batches(len(rows), self._rows_per_launch(n_clusters, in_shared)))
         n_rows = self._batches[0].stop
         resident = self._kernel.resident_blocks(THREADS, self._shared_bytes)
-        n_shards, chunk_rows = share_rows(n_rows, resident // self._n_slices)
+        n_shards, chunk_rows = share_rows(n_rows, n_features, resident // self._n_slices)
 
         shape = (n_clusters, grid.n_words, n_features + 1)
         n_copies = 1

@@ -8,8 +8,7 @@ import numpy as np
 from .._engine.protocols import DeviceArray
 from .._engine.survey import Frame
 from .compiler import Kernel
-from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, round_up
-from .transfer import to_current_gpu
+from .launch import WARP_SIZE, Launch, Struct, as_frame, as_rows, batches, ceil_div, round_up
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _NARROW_WORK, _SCREEN_WORK = 2**37, 2**41
@@ -24,7 +23,7 @@ class Assigner(Protocol):
 
 def choose_assigner(rows: DeviceArray, frame: Frame, n_clusters: int) -> Assigner:
     n_features = rows.shape[1]
-    placed = Struct("Sd", as_rows(to_current_gpu(frame.origin[np.newaxis])), frame.scale)
+    placed = as_frame(frame)
     # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
     if n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= 512):
         return NarrowAssigner(rows, placed)

@@ -9,7 +9,9 @@ import cupy
 import numpy as np
 
 from .._engine.protocols import DeviceArray
+from .._engine.survey import Frame
 from .compiler import Kernel
+from .transfer import to_current_gpu
 
 WARP_SIZE = 32
 
@@ -83,6 +85,11 @@ def as_rows(matrix: DeviceArray) -> Struct:
     return Struct("Pqqqii", matrix, n_rows, row_stride, feature_stride, n_features, is_aligned)
 
 
+def as_frame(frame: Frame) -> Struct:
+    """Upload a frame, as the `Frame` of `kernels/rows.cuh`."""
+    return Struct("Sd", as_rows(to_current_gpu(frame.origin[np.newaxis])), frame.scale)
+
+
 def filled(shape: Any, dtype: Any, byte: int = 0) -> DeviceArray:
     """Allocate an array with every byte set, which unlike `cupy.full` compiles nothing."""
     array = cupy.empty(shape, dtype)
@@ -96,6 +103,10 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def power_of_two_from(value: int) -> int:
+    return 1 << (value - 1).bit_length()
 
 
 def batches(n_rows: int, most: int, multiple: int = 1) -> Iterator[slice]:

@@ -1,19 +1,16 @@
-"""Launches `kernels/inertia.cu` and `kernels/transform.cu`."""
+"""Launches `kernels/inertia.cu`."""
 
 import cupy
 import numpy as np
 
 from .._engine.protocols import Array, DeviceArray, Quality
 from .compiler import Kernel
-from .launch import Launch, as_rows, batches, ceil_div, filled, round_up
+from .launch import Launch, as_rows, ceil_div, filled, round_up
 from .survey import take_rows
 from .transfer import to_current_gpu
 
 _THREADS = 256
 _MOST_SEGMENTS = 4096
-_TILE = 64
-# Rows x features x centres in one launch, and the most of a host result held on the GPU.
-_TRANSFORM_WORK, _STAGED_BYTES = 2**37, 2**27
 
 
 def _segment_rows(n_rows: int) -> int:
@@ -70,26 +67,3 @@ def farthest(
     if not len(chosen):
         return chosen, chosen
     return chosen, take_rows(labels[:, np.newaxis], chosen).ravel()
-
-
-def all_distances(rows: DeviceArray, centers: Array, to_host: bool) -> DeviceArray:
-    """Return the distances, in NumPy if `to_host`: that result need not fit on the GPU."""
-    n_clusters = len(centers)
-    result = (np if to_host else cupy).empty((len(rows), n_clusters), rows.dtype)
-    most_rows = _TRANSFORM_WORK // centers.size
-    if to_host:
-        most_rows = min(most_rows, _STAGED_BYTES // result[0].nbytes)
-    on_gpu = as_rows(to_current_gpu(centers))
-    for batch in batches(len(rows), most_rows):
-        part = cupy.empty(result[batch].shape, rows.dtype) if to_host else result[batch]
-        Launch(
-            Kernel.of("transform.cu", "all_distances", rows.dtype),
-            ceil_div(len(part), _TILE) * ceil_div(n_clusters, _TILE),
-            _THREADS,
-            as_rows(rows[batch]),
-            on_gpu,
-            part,
-        )()
-        if to_host:
-            part.get(out=result[batch])
-    return result

@@ -85,7 +85,7 @@ class SegmentAccumulator:
         self, fills: bool, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
     ) -> Launch:
         kernel = Kernel.of("segments.cu", "group_moves", fills)
-        n_shards, chunk_rows = share_rows(len(labels), kernel.resident_blocks(THREADS))
+        n_shards, chunk_rows = share_rows(len(labels), 1, kernel.resident_blocks(THREADS))
         return Launch(
             kernel,
             n_shards,

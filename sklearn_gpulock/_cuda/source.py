@@ -8,13 +8,17 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .._engine.protocols import Array, DeviceArray, Fit, Quality
+from .._engine.fixed_point import Grid
+from .._engine.protocols import Array, DeviceArray, Fit, FuzzyQuality, Quality
 from .._engine.strategies import LOCK_TYPES, STRATEGIES, Strategy
 from .._engine.survey import FeatureSummary, Frame
 from . import measures, seeding, survey
 from .accumulation import Accumulator, TableAccumulator
+from .arithmetic import choose_arithmetic, float32_serves
 from .assignment import Assigner, choose_assigner
-from .run import CudaRun
+from .distances import DistanceBatches
+from .pulls import choose_pulls
+from .run import CudaDescent, CudaRun, fuzzy_descent
 from .segments import SegmentAccumulator
 from .transfer import to_current_gpu
 
@@ -22,8 +26,8 @@ from .transfer import to_current_gpu
 _MOST_QUEUED_ITERATIONS = 10
 # Rows x features x centres between two looks, which is when Ctrl-C gets through.
 _QUEUED_WORK = 2**43
-# Side-by-side runs save waits, which matters only while their labels and totals are small.
-_MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**21
+# Side-by-side runs save waits, which matters only while what each holds is small.
+_MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**23
 
 
 class CudaRows:
@@ -40,7 +44,8 @@ class CudaRows:
         return survey.take_rows(self._rows, rows)
 
     def summarize(self, origin: Array) -> FeatureSummary:
-        return survey.summarize(self._rows, origin)
+        self._summary = survey.summarize(self._rows, origin)
+        return self._summary
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         self._frame, self._n_clusters = frame, n_clusters
@@ -59,17 +64,30 @@ class CudaRows:
 
     def runs_at_once(self) -> int:
         n_rows, n_features = self.shape
-        values = n_rows + 64 * self._n_clusters * n_features
+        values = (n_rows + 64 * self._n_clusters) * n_features + n_rows * self._n_clusters
         return max(1, min(_MOST_RUNS, _SIDE_BY_SIDE_VALUES // values))
 
     def start(self, centers: Array, fit: Fit) -> CudaRun:
-        summed = (self._rows, self._weights, fit.n_clusters, fit.grid)
-        accumulator: Accumulator = (
-            SegmentAccumulator(*summed)
-            if self._strategy.table == "segments"
-            else TableAccumulator(*summed, self._strategy, self._lock)
-        )
+        accumulator = self._accumulator(self._rows, self._weights, fit.n_clusters, fit.grid)
         return CudaRun(centers, self.shape[0], fit, self._assigner, accumulator)
+
+    def start_fuzzy(self, centers: Array, fit: Fit) -> CudaDescent:
+        assert fit.m is not None, "a fuzzy fit has an exponent"
+        vars(self).pop("_assigner", None)  # its fp16 copy makes room for the split one
+        n_rows, n_features = self.shape
+        arithmetic = choose_arithmetic(
+            fit.m, self._frame, self._summary, n_rows, self.weights, centers
+        )
+        kind = choose_pulls(n_features, fit.n_clusters, arithmetic)
+        pulls = kind(self._rows, self._weights, fit.n_clusters, fit.m, arithmetic)
+        return fuzzy_descent(centers, fit, pulls, self._accumulator)
+
+    def _accumulator(
+        self, rows: DeviceArray, weights: DeviceArray | None, n_clusters: int, grid: Grid
+    ) -> Accumulator:
+        if self._strategy.table == "segments":
+            return SegmentAccumulator(rows, weights, n_clusters, grid)
+        return TableAccumulator(rows, weights, n_clusters, grid, self._strategy, self._lock)
 
     def nearest(self, centers: Array) -> DeviceArray:
         labels = cupy.empty(self.shape[0], np.int32)
@@ -84,7 +102,23 @@ class CudaRows:
         return measures.farthest(self._rows, self._weights, centers, labels, count)
 
     def distances(self, centers: Array) -> DeviceArray:
-        return measures.all_distances(self._rows, centers, self._came_from_host)
+        return DistanceBatches(self._rows, centers, self.dtype).distances(self._came_from_host)
+
+    def memberships(self, centers: Array, m: float) -> DeviceArray:
+        return self._distance_batches(centers, m).memberships(m, self._came_from_host)
+
+    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality:
+        return FuzzyQuality(*self._distance_batches(centers, m).total("Quality", m, self._weights))
+
+    def entropy(self, centers: Array, m: float) -> float:
+        return self._distance_batches(centers, m).total("Entropy", m, self._weights)[0]
+
+    def silhouette(self, centers: Array) -> float:
+        return self._distance_batches(centers, 2).total("Silhouette", 2, self._weights)[0]
+
+    def _distance_batches(self, centers: Array, m: float) -> DistanceBatches:
+        in_float32 = float32_serves(m, self._frame, self._summary, centers)
+        return DistanceBatches(self._rows, centers, np.float32 if in_float32 else np.float64)
 
     def to_host(self, array: DeviceArray) -> Array:
         on_host: Array = array.get()

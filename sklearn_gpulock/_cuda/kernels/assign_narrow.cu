@@ -26,12 +26,13 @@ __device__ float to_screen(const Frame<T>& frame, T value, int feature) {
 // FEATURES is at least rows.n_features. Each thread labels ROWS rows.
 template <typename T, int FEATURES, int ROWS>
 __global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
-assign_narrow(Rows<T> rows, Rows<T> centers, Frame<T> frame, int* labels,
+assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
               const Progress* progress) {
   static_assert(FEATURES <= 32, "RELATIVE_DOUBT covers sums of up to 32 terms");
   constexpr int PADDED = (FEATURES + 3) / 4 * 4;
   __shared__ __align__(16) float tile[TILE_CENTERS][PADDED];
   if (is_frozen(progress)) return;
+  const Rows<T> rows = any_rows.template with_features<FEATURES>();
 
   const Index first_row = Index(blockIdx.x) * THREADS * ROWS + threadIdx.x;
   float x[ROWS][PADDED];

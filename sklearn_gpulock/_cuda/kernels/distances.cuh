@@ -1,4 +1,4 @@
-// The distance that has the last word on every label.
+// Distances by direct differences, among them the one that has the last word on every label.
 #pragma once
 
 #include "ptx.cuh"
@@ -19,6 +19,25 @@ __device__ double exact_distance(const Rows<T>& rows, Index row, const Rows<T>& 
     for (int i = 0; i < 4; ++i) {
       const double difference = __dsub_rn(widen(x[i]), widen(y[i]));
       sum = __dadd_rn(sum, __dmul_rn(difference, difference));
+    }
+  }
+  return sum;
+}
+
+// This lane's share of a float32 squared distance that a team of lanes measures. Scaling keeps it
+// clear of underflow and overflow.
+template <int TEAM, typename T>
+__device__ float share_of_distance(const Rows<T>& rows, Index row, const Rows<T>& centers, int center,
+                                   T scale) {
+  float sum = 0;
+#pragma unroll 4
+  for (int feature = 4 * (lane_id() % TEAM); feature < rows.n_features; feature += 4 * TEAM) {
+    const auto x = rows.four_at(row, feature);
+    const auto c = centers.four_at(center, feature);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float difference = static_cast<float>(x[i] * scale - c[i] * scale);
+      sum = fmaf(difference, difference, sum);
     }
   }
   return sum;

@@ -24,6 +24,15 @@ __device__ inline double widen(float value) {
   return wide;
 }
 
+template <typename Real, typename T>
+__device__ inline Real as(T value) {
+  if constexpr (sizeof(Real) > sizeof(T)) {
+    return widen(value);
+  } else {
+    return value;
+  }
+}
+
 __device__ inline void store_rounded(double* target, double value) { *target = value; }
 
 __device__ inline void store_rounded(float* target, double value) {
@@ -38,11 +47,45 @@ __device__ inline unsigned short to_half(float value) {
   return half;
 }
 
+__device__ inline unsigned to_halves(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  unsigned halves;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(halves) : "f"(high), "f"(low));
+  return halves;
+#else
+  return to_half(low) | unsigned(to_half(high)) << 16;
+#endif
+}
+
 __device__ inline float from_half(unsigned short half) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(half));
   return value;
 }
+
+// ---- One instruction each in float32, good to about two units in the last place
+
+__device__ inline double reciprocal(double value) { return 1 / value; }
+__device__ inline double binary_log(double value) { return log2(value); }
+__device__ inline double binary_exp(double value) { return exp2(value); }
+__device__ inline double within_unit(double value) { return min(max(value, 0.0), 1.0); }
+
+__device__ inline float reciprocal(float value) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float binary_log(float value) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float binary_exp(float value) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float within_unit(float value) { return __saturatef(value); }
 
 // ---- Memory order
 
@@ -121,7 +164,27 @@ __device__ inline void finish_copies() {
 #endif
 }
 
+__device__ inline void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" :: "l"(global));
+}
+
 // ---- Tensor cores
+
+// Loads four 8 x 8 matrices of halves from shared memory. Each lane names one of their 32 rows.
+template <bool TRANSPOSED>
+__device__ inline uint4 load_matrices(const uint4* row) {
+  uint4 parts;
+  if constexpr (TRANSPOSED) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
+                 : "r"(shared_address(row)) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
+                 : "r"(shared_address(row)) : "memory");
+  }
+  return parts;
+}
 
 // sums (16 x 8, float) += a (16 x 16, half) * b (16 x 8, half), held across a warp in the
 // fragment layout of PTX's mma.m16n8k16.

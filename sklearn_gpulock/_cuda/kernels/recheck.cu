@@ -45,24 +45,6 @@ struct CandidateWalk {
   }
 };
 
-// This lane's share of a squared distance. Scaling keeps it clear of underflow and overflow.
-template <typename T>
-__device__ float share_of_distance(const Rows<T>& rows, int row, const Rows<T>& centers, int center,
-                                   T scale) {
-  float sum = 0;
-#pragma unroll 4
-  for (int feature = 4 * (lane_id() % TEAM); feature < rows.n_features; feature += 4 * TEAM) {
-    const auto x = rows.four_at(row, feature);
-    const auto c = centers.four_at(center, feature);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float difference = static_cast<float>(x[i] * scale - c[i] * scale);
-      sum = fmaf(difference, difference, sum);
-    }
-  }
-  return sum;
-}
-
 // Each lane of a team takes every eighth candidate.
 template <typename T>
 __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> centers,
@@ -102,7 +84,7 @@ recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, int* labe
     for (int center = walk.next(); __any_sync(WHOLE_WARP, center != NO_CENTER);
          center = walk.next()) {
       const float share =
-          center == NO_CENTER ? infinity() : share_of_distance(rows, row, centers, center, T(scale));
+          center == NO_CENTER ? infinity() : share_of_distance<TEAM>(rows, row, centers, center, T(scale));
       const unsigned distance = __float_as_uint(across_lanes<TEAM>(share, Sum()));
       if (distance < best) label = center;
       second = min(second, max(best, distance));

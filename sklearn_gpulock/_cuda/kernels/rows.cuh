@@ -18,9 +18,20 @@ struct Rows {
     __device__ T operator[](int i) const { return values[i]; }
   };
 
-  __device__ T at(Index row, int feature) const {
-    return __ldg(data + row * row_stride + feature * feature_stride);
+  // Tells the compiler what follows from a kernel's FEATURES, which is exact up to 4.
+  template <int FEATURES>
+  __device__ Rows with_features() const {
+    Rows known = *this;
+    if (FEATURES <= 4) known.n_features = FEATURES;
+    if (FEATURES < 4) known.is_aligned = false;
+    return known;
   }
+
+  __device__ const T* address(Index row, int feature) const {
+    return data + row * row_stride + feature * feature_stride;
+  }
+
+  __device__ T at(Index row, int feature) const { return __ldg(address(row, feature)); }
 
   // Four features from a multiple of four on. Those past the last feature read as 0.
   __device__ Four four_at(Index row, int feature) const {

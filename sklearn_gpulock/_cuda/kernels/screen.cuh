@@ -5,17 +5,11 @@
 #pragma once
 
 #include "distances.cuh"
+#include "fragments.cuh"
 
-// One tensor-core step multiplies 16 features. Lane (4 * line + quarter) holds features
-// 4 * quarter to 4 * quarter + 3 of lines `line` and `line + 8` of 16 rows or centres, as one
-// uint4. Both are stored in that order, so a warp's load is 512 adjacent bytes.
-constexpr int STEP_FEATURES = 16;
-constexpr int FRAGMENT_LINES = 16;
-constexpr int QUARTERS = 4;
+// A lane's part of a fragment is features 4 * quarter to 4 * quarter + 3 of its two lines, as one
+// uint4. Rows and centres are stored in that order, so a warp's load is 512 adjacent bytes.
 constexpr int WARP_ROWS = 2 * FRAGMENT_LINES;
-
-__device__ inline int line_id() { return lane_id() / QUARTERS; }
-__device__ inline int quarter_id() { return lane_id() % QUARTERS; }
 
 struct PackedRows {
   uint4* fragments;  // [group of WARP_ROWS][step][2][lane]

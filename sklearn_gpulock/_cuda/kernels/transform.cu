@@ -1,67 +1,99 @@
 // The Euclidean distance from every row to every centre, by direct differences.
 #include "distances.cuh"
+#include "progress.cuh"
 
-constexpr int SIDE = 16;  // a block is SIDE x SIDE threads
+constexpr int THREADS = 256;
 constexpr int EACH = 4;   // a thread takes EACH rows by EACH centres
-constexpr int TILE = SIDE * EACH;
-constexpr int DEPTH = 16;  // features summed in T before their sum joins the float64 one
+constexpr int DEPTH = 16;  // features summed apart before they join the total
 
 // Outside this range, float32 squares may have underflowed or overflowed.
-constexpr double SMALLEST_TRUSTED = 0x1p-80, LARGEST_TRUSTED = 0x1p127;
+constexpr float SMALLEST_TRUSTED = 0x1p-80f, LARGEST_TRUSTED = 0x1p127f;
 
-template <typename T>
-__device__ void load_tile(T (&tile)[DEPTH][TILE + 1], const Rows<T>& lines, Index first_line,
-                          int first_feature) {
-  const int feature = first_feature + threadIdx.x % DEPTH;
-  for (int line = threadIdx.x / DEPTH; line < TILE; line += SIDE * SIDE / DEPTH) {
-    const bool exists = first_line + line < lines.n_rows && feature < lines.n_features;
-    tile[threadIdx.x % DEPTH][line] = exists ? lines.at(first_line + line, feature) : T(0);
+template <typename Real>
+struct __align__(16) Each {
+  Real values[EACH];
+};
+
+// Some features of LINES rows or centres. The padding spreads a transposing store over the banks.
+template <typename Real, int LINES>
+struct Tile {
+  Each<Real> groups[DEPTH][LINES / EACH + 1];
+
+  template <typename T>
+  __device__ void load(const Rows<T>& lines, Index first_line, int first_feature, int depth) {
+    const int fours = depth > 8 ? 4 : depth > 4 ? 2 : 1, shift = fours / 2;
+    for (int i = threadIdx.x; i < LINES * fours; i += THREADS) {
+      const int line = i >> shift, feature = (i & (fours - 1)) * 4;
+      const auto four = lines.four_at(min(first_line + line, lines.n_rows - 1), first_feature + feature);
+#pragma unroll
+      for (int f = 0; f < 4; ++f) groups[feature + f][line / EACH].values[line % EACH] = as<Real>(four[f]);
+    }
   }
-}
+};
 
 template <typename T>
-__device__ __noinline__ double recompute(Rows<T> rows, Index row, Rows<T> centers, Index center) {
-  return exact_distance(rows, row, centers, center);
+__device__ __noinline__ float recompute(Rows<T> rows, Index row, Rows<T> centers, Index center) {
+  float distance;
+  store_rounded(&distance, sqrt(exact_distance(rows, row, centers, center)));
+  return distance;
 }
 
-template <typename T>
-__global__ void __launch_bounds__(SIDE * SIDE)
-all_distances(Rows<T> rows, Rows<T> centers, T* distances) {
-  __shared__ T row_tile[DEPTH][TILE + 1], center_tile[DEPTH][TILE + 1];
-  const Index tiles_across = (centers.n_rows + TILE - 1) / TILE;
-  const Index first_row = blockIdx.x / tiles_across * TILE;
-  const Index first_center = blockIdx.x % tiles_across * TILE;
-  const int down = threadIdx.x / SIDE, across = threadIdx.x % SIDE;
+// Differences are taken in Real and their runs are added up in Total. A block is ACROSS threads wide.
+template <typename T, typename Real, typename Total, int ACROSS>
+__global__ void __launch_bounds__(THREADS)
+all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* progress) {
+  constexpr int TILE_ROWS = THREADS / ACROSS * EACH, TILE_CENTERS = ACROSS * EACH;
+  __shared__ Tile<Real, TILE_ROWS> row_tile;
+  __shared__ Tile<Real, TILE_CENTERS> center_tile;
+  if (is_frozen(progress)) return;
+  const int n_centers = centers.n_rows, tiles_across = (n_centers + TILE_CENTERS - 1) / TILE_CENTERS;
+  const Index first_row = Index(blockIdx.x / tiles_across) * TILE_ROWS;
+  const int first_center = blockIdx.x % tiles_across * TILE_CENTERS;
+  const int down = threadIdx.x / ACROSS, across = threadIdx.x % ACROSS;
 
-  double sums[EACH * EACH] = {};
+  Total sums[EACH][EACH] = {};
   for (int first_feature = 0; first_feature < rows.n_features; first_feature += DEPTH) {
+    const int depth = min(DEPTH, rows.n_features - first_feature);
     __syncthreads();  // the previous tiles are still being read
-    load_tile(row_tile, rows, first_row, first_feature);
-    load_tile(center_tile, centers, first_center, first_feature);
+    row_tile.load(rows, first_row, first_feature, depth);
+    center_tile.load(centers, first_center, first_feature, depth);
     __syncthreads();
-    T parts[EACH * EACH] = {};
-    for (int depth = 0; depth < min(DEPTH, rows.n_features - first_feature); ++depth) {
+    Real parts[EACH * EACH] = {};
+#pragma unroll 4
+    for (int feature = 0; feature < depth; ++feature) {
+      const Each<Real> x = row_tile.groups[feature][down], c = center_tile.groups[feature][across];
 #pragma unroll
       for (int i = 0; i < EACH * EACH; ++i) {
-        const T difference =
-            row_tile[depth][down + i / EACH * SIDE] - center_tile[depth][across + i % EACH * SIDE];
+        const Real difference = x.values[i / EACH] - c.values[i % EACH];
         parts[i] += difference * difference;
       }
     }
 #pragma unroll
-    for (int i = 0; i < EACH * EACH; ++i) sums[i] += parts[i];
+    for (int i = 0; i < EACH * EACH; ++i) sums[i / EACH][i % EACH] += parts[i];
   }
 
+  const int center = first_center + across * EACH;
 #pragma unroll
-  for (int i = 0; i < EACH * EACH; ++i) {
-    const Index row = first_row + down + i / EACH * SIDE;
-    const Index center = first_center + across + i % EACH * SIDE;
-    if (row >= rows.n_rows || center >= centers.n_rows) continue;
-    T* distance = distances + row * centers.n_rows + center;
-    if (sizeof(T) == sizeof(double) || (SMALLEST_TRUSTED < sums[i] && sums[i] < LARGEST_TRUSTED)) {
-      *distance = sqrt(static_cast<T>(sums[i]));
+  for (int r = 0; r < EACH; ++r) {
+    const Index row = first_row + down * EACH + r;
+    if (row >= rows.n_rows || center >= n_centers) return;
+    Each<Real> results;
+#pragma unroll
+    for (int c = 0; c < EACH; ++c) {
+      const Real squared = sums[r][c];
+      results.values[c] = sqrt(squared);
+      if (sizeof(Real) == sizeof(float) && !(SMALLEST_TRUSTED < squared && squared < LARGEST_TRUSTED)) {
+        results.values[c] = recompute(rows, row, centers, min(center + c, n_centers - 1));
+      }
+    }
+    Real* target = distances + row * n_centers + center;
+    if (n_centers % EACH == 0) {
+      *reinterpret_cast<Each<Real>*>(target) = results;
     } else {
-      store_rounded(distance, sqrt(recompute(rows, row, centers, center)));
+#pragma unroll
+      for (int c = 0; c < EACH; ++c) {
+        if (center + c < n_centers) target[c] = results.values[c];
+      }
     }
   }
 }

@@ -17,9 +17,10 @@ __device__ inline void count_iteration(Progress* progress, double shift, double 
 }
 
 // A block per cluster at a time. The old centres stay whole, for an empty cluster's relocation.
+// With `keeps_empty` such a cluster keeps its centre and the run goes on.
 template <typename T>
 __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<T> old_centers,
-                               T* new_centers, double threshold, int max_iter,
+                               T* new_centers, double threshold, int max_iter, int keeps_empty,
                                double* block_shifts, Progress* progress) {
   if (is_frozen(progress)) return;
   const int n_features = old_centers.n_features, n_columns = n_features + 1;
@@ -30,7 +31,10 @@ __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<
     const Word* words = totals + cluster * n_words * n_columns;
     const Pair weight = join_words(words + n_features, n_words, n_columns, grid.digit_base);
     if (weight.high == 0) {
-      if (threadIdx.x == 0) atomicOr(&progress->found_empty, 1);
+      if (threadIdx.x == 0 && !keeps_empty) atomicOr(&progress->found_empty, 1);
+      for (int feature = threadIdx.x; feature < n_features; feature += blockDim.x) {
+        new_centers[cluster * n_features + feature] = old_centers.at(cluster, feature);
+      }
       continue;
     }
     for (int feature = threadIdx.x; feature < n_features; feature += blockDim.x) {

@@ -1,0 +1,103 @@
+// Splits rows or centres for the tensor cores, and estimates a batch of squared distances from them.
+#include "progress.cuh"
+#include "split.cuh"
+
+constexpr int THREADS = 128;
+constexpr int WARPS = THREADS / WARP_SIZE;
+
+// A warp per 16 lines. The grid covers the padding after the last line too.
+__global__ void __launch_bounds__(THREADS)
+split_lines(Rows<float> lines, Frame<float> frame, int are_centers, SplitLines split,
+            const Progress* progress) {
+  if (is_frozen(progress)) return;
+  const Index group = Index(blockIdx.x) * WARPS + warp_id();
+  const Index line = group * FRAGMENT_LINES + line_id();
+  const float factor = are_centers ? CENTER_FACTOR : 1;
+  double squared_norms[2] = {};
+#pragma unroll 2
+  for (int step = 0; step < split.n_steps; ++step) {
+    float upper[4], lower[4];
+    read_quarter(lines, line, step, frame, factor, upper, squared_norms[0]);
+    read_quarter(lines, line + 8, step, frame, factor, lower, squared_norms[1]);
+    const Split both = Split::of(upper, lower);
+    const unsigned words[8] = {both.high.x, both.high.y, both.high.z, both.high.w,
+                               both.low.x,  both.low.y,  both.low.z,  both.low.w};
+    unsigned* matrices = reinterpret_cast<unsigned*>(split.fragment(group, step));
+#pragma unroll
+    for (int i = 0; i < 8; ++i) matrices[i * WARP_SIZE + lane_id()] = words[i];
+  }
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    const float squared_norm = across_lanes<QUARTERS>(squared_norms[i], Sum());
+    const bool is_padding = are_centers && line + 8 * i >= lines.n_rows;
+    if (quarter_id() == 0) split.squared_norms[line + 8 * i] = is_padding ? infinity() : squared_norm;
+  }
+}
+
+// A block takes TILE rows by TILE centres, DEPTH steps at a time, through two buffers.
+constexpr int GROUPS = 2 * WARPS, TILE = GROUPS * FRAGMENT_LINES;
+constexpr int DEPTH = 2;
+constexpr int OPERAND_SIZE = GROUPS * DEPTH * SPLIT_SIZE;
+
+__device__ inline void start_operand(uint4* shared, const SplitLines& lines, int tile, int first_step) {
+  static_assert(DEPTH * SPLIT_SIZE == THREADS, "the block copies one group's steps at a time");
+  const uint4* source = lines.fragment(Index(tile) * GROUPS, first_step) + threadIdx.x;
+  const bool exists = first_step + threadIdx.x / SPLIT_SIZE < lines.n_steps;
+#pragma unroll
+  for (int group = 0; group < GROUPS; ++group) {
+    uint4* target = shared + group * THREADS + threadIdx.x;
+    if (exists) {
+      start_copy(target, source + group * lines.n_steps * SPLIT_SIZE);
+    } else {
+      *target = {};
+    }
+  }
+}
+
+// `squared` is [row][stride], and has room for whole tiles of rows.
+__global__ void __launch_bounds__(THREADS, 2)
+estimate_distances(SplitLines rows, SplitLines centers, float* squared, int stride,
+                   const Progress* progress) {
+  if (is_frozen(progress)) return;
+  const int tiles_across = (stride + TILE - 1) / TILE;
+  const int row_tile = blockIdx.x / tiles_across, center_tile = blockIdx.x % tiles_across;
+  const auto buffer = [](int step) {
+    return reinterpret_cast<uint4*>(dynamic_shared_memory()) + step / DEPTH % 2 * 2 * OPERAND_SIZE;
+  };
+  const auto fetch = [&](int step) {
+    start_operand(buffer(step), rows, row_tile, step);
+    start_operand(buffer(step) + OPERAND_SIZE, centers, center_tile, step);
+  };
+
+  float sums[2][TILE / 8][4] = {};
+  fetch(0);
+  for (int step = 0; step < rows.n_steps; step += DEPTH) {
+    finish_copies();
+    __syncthreads();  // this buffer is complete, and no warp still reads the other
+    if (step + DEPTH < rows.n_steps) fetch(step + DEPTH);
+    Split own[2][DEPTH];
+#pragma unroll
+    for (int i = 0; i < 2 * DEPTH; ++i) {
+      const uint4* part = buffer(step) + (warp_id() * 2 * DEPTH + i) * SPLIT_SIZE + lane_id();
+      own[i / DEPTH][i % DEPTH] = {load_matrices<false>(part), load_matrices<false>(part + WARP_SIZE)};
+    }
+    add_product<false>(sums, own, buffer(step) + OPERAND_SIZE);
+  }
+
+  const int first_row = row_tile * TILE + warp_id() * 2 * FRAGMENT_LINES + line_id();
+  float row_norms[4];
+#pragma unroll
+  for (int r = 0; r < 4; ++r) row_norms[r] = __ldg(rows.squared_norms + first_row + 8 * r);
+#pragma unroll
+  for (int j = 0; j < TILE / 8; ++j) {
+    const int center = center_tile * TILE + 8 * j + 2 * quarter_id();
+    const float2 norms = __ldg(reinterpret_cast<const float2*>(centers.squared_norms + center));
+    if (center >= stride) break;
+#pragma unroll
+    for (int r = 0; r < 4; ++r) {
+      const float* products = sums[r / 2][j] + r % 2 * 2;
+      *reinterpret_cast<float2*>(squared + Index(first_row + 8 * r) * stride + center) =
+          make_float2(products[0] + row_norms[r] + norms.x, products[1] + row_norms[r] + norms.y);
+    }
+  }
+}

@@ -1,0 +1,87 @@
+// Turns a batch of stored distances into each row's RowFactor. A warp per row.
+#include "distances.cuh"
+#include "fuzzifiers.cuh"
+#include "progress.cuh"
+#include "split.cuh"
+
+constexpr int THREADS = 256;
+constexpr int TEAM = 8;
+
+// Replaces the estimates below `least` by direct differences, four at a time, a team for each.
+__device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<float>& centers,
+                                 int first_center, float scale, float least, float (&squared)[4],
+                                 float* stored) {
+  unsigned pending = 0;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) pending |= unsigned(squared[i] < least) << i;
+  while (const unsigned askers = __ballot_sync(WHOLE_WARP, pending != 0)) {
+    unsigned unserved = askers;
+    for (int team = 0; team < lane_id() / TEAM; ++team) unserved &= unserved - 1;
+    const int slot = __ffs(pending) - 1;
+    const int center = __shfl_sync(WHOLE_WARP, first_center + slot, __ffs(unserved) - 1);
+    const float share = unserved ? share_of_distance<TEAM>(rows, row, centers, center, scale) : 0;
+    const int turn = __popc(askers & ((1u << lane_id()) - 1));
+    const float answer = __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
+    if (pending != 0 && turn < WARP_SIZE / TEAM) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) squared[i] = i == slot ? answer : squared[i];
+      stored[slot] = answer;
+      pending &= pending - 1;
+    }
+  }
+}
+
+// For squared distances from estimate_distances. Rows that are only padding get no weight.
+template <template <typename> class Fuzzifier>
+__global__ void __launch_bounds__(THREADS, 4)
+tally_estimates(Rows<float> rows, RowWeights weights, Rows<float> centers, double scale, double m,
+                const float* squared_norms, float doubt, float* squared, int stride,
+                RowFactor<float>* factors, const Progress* progress) {
+  if (is_frozen(progress)) return;
+  const Fuzzifier<float> fuzzifier(m);
+  const int row = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
+  const bool exists = row < rows.n_rows;
+  const float least = exists ? least_trusted(squared_norms[row], rows.n_features, doubt) : -infinity();
+  float* line = squared + Index(row) * stride;
+  const auto load = [&](int center) {
+    const float far = infinity();
+    return center < stride ? *reinterpret_cast<float4*>(line + center) : float4{far, far, far, far};
+  };
+
+  auto tally = fuzzifier.tally({fuzzifier.nearness(infinity())});
+  float4 next = load(4 * lane_id());
+  for (int first = 0; first < stride; first += 4 * WARP_SIZE) {
+    const int center = first + 4 * lane_id();
+    float values[4] = {next.x, next.y, next.z, next.w};
+    next = load(center + 4 * WARP_SIZE);
+    remeasure(rows, row, centers, center, scale, least, values, line + center);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) values[i] = fuzzifier.nearness(values[i]);
+    tally = fuzzifier.merged(tally, fuzzifier.tally(values));
+  }
+  tally = across_team(fuzzifier, tally, WARP_SIZE);
+  if (lane_id() > 0) return;
+  factors[row] = fuzzifier.factor(tally, fuzzifier.level_of_weight(exists ? weights.at(row) : 0));
+}
+
+// For float64 distances from all_distances, which it replaces by levels.
+template <template <typename> class Fuzzifier>
+__global__ void __launch_bounds__(THREADS)
+distances_to_levels(double* distances, int n_rows, int n_clusters, RowWeights weights, double scale,
+                    double m, const Progress* progress) {
+  const int row = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
+  if (is_frozen(progress) || row >= n_rows) return;
+  const Fuzzifier<double> fuzzifier(m);
+  double* line = distances + Index(row) * n_clusters;
+  auto tally = fuzzifier.tally({fuzzifier.nearness(infinity())});
+  for (int center = lane_id(); center < n_clusters; center += WARP_SIZE) {
+    const double distance = line[center] * scale;
+    line[center] = fuzzifier.nearness(distance * distance);
+    tally = fuzzifier.merged(tally, fuzzifier.tally({line[center]}));
+  }
+  const RowFactor<double> factor = fuzzifier.factor(across_team(fuzzifier, tally, WARP_SIZE),
+                                                    fuzzifier.level_of_weight(weights.at(row)));
+  for (int center = lane_id(); center < n_clusters; center += WARP_SIZE) {
+    line[center] = fuzzifier.level(line[center], factor);
+  }
+}
