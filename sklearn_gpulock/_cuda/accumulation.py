@@ -9,11 +9,11 @@ from .._engine.fixed_point import Grid
 from .._engine.protocols import DeviceArray
 from .._engine.strategies import Strategy
 from .compiler import Kernel, current_card
-from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled
+from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, round_up
 from .transfer import to_current_gpu
 
 THREADS = 256
-_LARGEST_CHUNK = 4096
+_LARGEST_CHUNK = 1536
 # A shard gets at least this many rows or this many values, which outweigh its fixed costs.
 _FEWEST_ROWS, _FEWEST_VALUES = 512, 8192
 _BUCKETS = 1024
@@ -51,10 +51,11 @@ class Division(NamedTuple):
 
 
 def share_rows(n_rows: int, n_features: int, most_shards: int) -> tuple[int, int]:
-    """Return a number of shards, and a size of chunk of which they all get equally many."""
+    """Return a number of shards, and a size of chunk of which they get about equally many."""
     fewest = max(8, min(_FEWEST_ROWS, _FEWEST_VALUES // n_features))
     n_shards = max(1, min(most_shards, n_rows // fewest))
-    return n_shards, ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+    chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+    return n_shards, round_up(chunk_rows, WARP_SIZE if chunk_rows > _FEWEST_ROWS else 1)
 
 
 def fold_threads(n_spares: int) -> int:

@@ -7,11 +7,21 @@ import numpy as np
 
 from .._engine.protocols import DeviceArray
 from .._engine.survey import Frame
-from .compiler import Kernel
-from .launch import WARP_SIZE, Launch, Struct, as_frame, as_rows, batches, ceil_div, round_up
+from .compiler import Kernel, current_card
+from .launch import (
+    WARP_SIZE,
+    Launch,
+    Struct,
+    as_frame,
+    as_rows,
+    batches,
+    ceil_div,
+    power_of_two_from,
+    round_up,
+)
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
-_NARROW_WORK, _SCREEN_WORK = 2**37, 2**41
+_NARROW_WORK, _SCREEN_WORK = 2**37, 2**42
 
 
 class Assigner(Protocol):
@@ -62,46 +72,62 @@ class NarrowAssigner:
 
 
 class ScreenShape(NamedTuple):
-    """The template arguments of `screen`. `kernels/screen.cuh` explains the terms."""
+    """The template arguments of `kernels/screen.cu`, chosen to fill the registers."""
 
+    products: str
     chunk_steps: int
-    tile_centers: int
     is_chunked: bool
+    tile_centers: int
+    has_one_tile: bool
+    fragments: int
     warps: int
     blocks_per_multiprocessor: int
 
     @classmethod
-    def for_features(cls, n_features: int) -> "ScreenShape":
+    def choose(cls, n_features: int, n_clusters: int, has_warpgroups: bool) -> "ScreenShape":
         steps = ceil_div(n_features, 16)
+        if not has_warpgroups:
+            if steps > 12:
+                return cls("WarpProducts", 4, True, 128, False, 2, 4, 2)
+            blocks = 4 if steps == 1 else 3 if steps <= 4 else 2
+            return cls("WarpProducts", steps, False, 64, n_clusters <= 64, 2, 4, blocks)
+        tile = max(64, power_of_two_from(n_clusters))
         if steps > 12:
-            return cls(4, 128, True, 4, 2)
-        return cls(steps, 64, False, 4, 4 if steps == 1 else 3 if steps <= 4 else 2)
+            chunk_steps = ceil_div(steps, ceil_div(steps, 8))
+            return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
+        fragments = 2 if tile == 64 and steps <= 2 else 1
+        warps = 16 if steps <= 4 else 12
+        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1)
 
     @property
     def piece_bytes(self) -> int:
-        return self.tile_centers * (self.chunk_steps * 32 + 8)
+        return self.tile_centers * self.chunk_steps * 32
+
+    @property
+    def warp_rows(self) -> int:
+        return 16 * self.fragments
 
 
 class ScreenAssigner:
     """Holds the fp16 copy of the rows, and the scratch space that all runs on them share."""
 
     _PACK_THREADS = 256
-    _RECHECK_THREADS = 128
-    # Rows are packed and batched in multiples of this, which whole blocks of any shape divide.
-    _ROW_MULTIPLE = 256
-    # Any row may be doubtful, so this bounds the lists at 160 MiB.
-    _MOST_ROWS = 5 * 2**19
-    _DOUBT_BYTES = 64
+    _RECHECK_THREADS, _RECHECKS_PER_LIST = 128, 2
+    _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
+    # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
+    _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
 
     def __init__(self, rows: DeviceArray, frame: Struct, scale: float, n_clusters: int) -> None:
         n_rows, n_features = rows.shape
+        card = current_card()
         self._rows, self._frame, self._scale = rows, frame, scale
-        self._shape = shape = ScreenShape.for_features(n_features)
+        self._shape = shape = ScreenShape.choose(n_features, n_clusters, card.has_warpgroups)
         self._screen = Kernel.of("screen.cu", "screen", *shape)
+        self._block_rows = shape.warps * shape.warp_rows
         n_chunks = ceil_div(n_features, 16 * shape.chunk_steps)
         self._n_steps = n_chunks * shape.chunk_steps
 
-        padded_rows = round_up(n_rows, self._ROW_MULTIPLE)
+        padded_rows = round_up(round_up(n_rows, self._block_rows), self._PACK_THREADS)
         self._halves = cupy.empty((padded_rows, 16 * self._n_steps), np.float16)
         self._norms = cupy.empty(padded_rows, np.uint32)
         Launch(
@@ -116,17 +142,30 @@ class ScreenAssigner:
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._n_fragments = n_tiles * shape.tile_centers // 16
         pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
+        half_norms = cupy.empty((self._n_fragments, 16), np.float32)
         extremes = cupy.empty((self._n_fragments, 4), np.float32)
-        self._packed_centers = Struct("PPii", pieces, extremes, n_tiles, n_chunks)
+        self._packed_centers = Struct("PPPii", pieces, half_norms, extremes, n_tiles, n_chunks)
+        self._n_buffers = 2
+        if card.has_warpgroups:
+            fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
+            self._n_buffers = min(n_tiles * n_chunks, fitting, self._MOST_BUFFERS)
+        self._shared_bytes = self._n_buffers * shape.piece_bytes
+        self._set_up_lists(n_clusters)
 
-        most_rows = min(self._MOST_ROWS, _SCREEN_WORK // (n_features * n_clusters))
-        self._batches = list(batches(n_rows, most_rows, self._ROW_MULTIPLE))
-        self._threads = shape.warps * WARP_SIZE  # and as many rows per block
-        row_blocks = ceil_div(self._batches[0].stop, self._threads)
-        resident = self._screen.resident_blocks(self._threads, 2 * shape.piece_bytes)
+    def _set_up_lists(self, n_clusters: int) -> None:
+        # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
+        spare = max(0, 3 * self._rows.nbytes // 4 - self._halves.nbytes)
+        most_rows = min(
+            (self._LISTS_BYTES + spare) // self._DOUBT_BYTES,
+            _SCREEN_WORK // (self._rows.shape[1] * n_clusters),
+            2**30,
+        )
+        self._batches = list(batches(len(self._rows), most_rows, self._block_rows))
+        row_blocks = ceil_div(self._batches[0].stop, self._block_rows)
+        resident = self._screen.resident_blocks(self._shape.warps * WARP_SIZE, self._shared_bytes)
         self._most_blocks = min(row_blocks, resident)
-        n_lists = self._most_blocks * shape.warps
-        capacity = ceil_div(row_blocks, self._most_blocks) * WARP_SIZE
+        n_lists = self._most_blocks * self._shape.warps
+        capacity = ceil_div(row_blocks, self._most_blocks) * self._shape.warp_rows
         doubts = cupy.empty((n_lists, capacity, self._DOUBT_BYTES), np.uint8)
         self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
 
@@ -139,34 +178,37 @@ class ScreenAssigner:
         shape, dtype = self._shape, self._rows.dtype
         launches = [
             Launch(
-                Kernel.of("pack.cu", "pack_centers", dtype, shape.chunk_steps, shape.tile_centers),
+                Kernel.of("pack.cu", "pack_centers", dtype),
                 self._n_fragments,
                 self._PACK_THREADS,
                 as_rows(centers),
                 self._frame,
                 self._packed_centers,
+                np.int32(self._n_steps),
+                np.int32(shape.tile_centers),
                 progress,
             )
         ]
         for batch in self._batches:
             rows = self._rows[batch]
-            blocks = min(self._most_blocks, ceil_div(len(rows), self._threads))
+            blocks = min(self._most_blocks, ceil_div(len(rows), self._block_rows))
             screen = Launch(
                 self._screen,
                 blocks,
-                self._threads,
+                shape.warps * WARP_SIZE,
                 self._packed_rows(batch),
                 np.int32(rows.shape[0]),
                 np.int32(rows.shape[1]),
                 self._packed_centers,
+                np.int32(self._n_buffers),
                 labels[batch],
                 self._lists,
                 progress,
-                shared_bytes=2 * shape.piece_bytes,
+                shared_bytes=self._shared_bytes,
             )
             recheck = Launch(
                 Kernel.of("recheck.cu", "recheck", dtype),
-                blocks * shape.warps,
+                (blocks * shape.warps, self._RECHECKS_PER_LIST),
                 self._RECHECK_THREADS,
                 as_rows(rows),
                 as_rows(centers),

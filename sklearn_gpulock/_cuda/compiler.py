@@ -18,6 +18,8 @@ class Card(NamedTuple):
     multiprocessors: int
     shared_per_multiprocessor: int
     shared_per_block: int
+    has_warpgroups: bool
+    """Whether it runs `kernels/ptx_hopper.cuh`, as compute capability 9.0 alone does."""
 
 
 class Kernel(NamedTuple):
@@ -25,6 +27,10 @@ class Kernel(NamedTuple):
 
     file: str
     expression: str
+
+    @property
+    def needs_hopper(self) -> bool:
+        return "Warpgroup" in self.expression
 
     @classmethod
     def of(cls, file: str, function: str, *parameters: Any) -> "Kernel":
@@ -53,11 +59,13 @@ def current_card() -> Card:
 
 @cache
 def _card(gpu: int) -> Card:
-    attributes = cupy.cuda.Device(gpu).attributes
+    device = cupy.cuda.Device(gpu)
+    attributes = device.attributes
     return Card(
         attributes["MultiProcessorCount"],
         attributes["MaxSharedMemoryPerMultiprocessor"],
         attributes["MaxSharedMemoryPerBlockOptin"],
+        device.compute_capability == "90",
     )
 
 
@@ -75,8 +83,9 @@ def _headers_digest() -> str:
 
 @cache
 def _load(kernel: Kernel, gpu: int) -> Any:
+    options = (*OPTIONS, "-arch=sm_90a") if kernel.needs_hopper else OPTIONS
     module = cupy.RawModule(
-        code=kernel.source(), options=OPTIONS, name_expressions=[kernel.expression]
+        code=kernel.source(), options=options, name_expressions=[kernel.expression]
     )
     function = module.get_function(kernel.expression)
     # Set once to the most, so that fits in different threads never disagree about it.

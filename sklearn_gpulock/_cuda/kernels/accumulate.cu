@@ -1,6 +1,6 @@
 // Carries the rows whose label changed from one cluster's totals to another's.
 //
-// A block sorts the moves of a chunk of rows by cluster, so that a warp can sum a run of them in
+// A block sorts the moves of its shard of the rows by cluster, so that a warp can sum a run of them in
 // registers and go through the guard once for the whole run.
 #include "chunks.cuh"
 #include "progress.cuh"
@@ -70,17 +70,20 @@ accumulate(Moves<T> moves, Grid grid, Table global_table, Division division, int
   }
   const Index table_start = scope == Scope::Block ? -slice.clusters.first : copy_start;
 
+  Shard rows(moves.labels, moves.previous, moves.rows.n_rows, division.chunk_rows, shard, division.n_shards);
   bool any_moved = false;
-  for (Index base = Index(shard) * division.chunk_rows; base < moves.rows.n_rows;
-       base += Index(division.n_shards) * division.chunk_rows) {
-    const int *labels = moves.labels + base, *previous = moves.previous + base;
-    const int n_rows = min(Index(division.chunk_rows), moves.rows.n_rows - base);
-    const int n_entries = sorted.fill(labels, previous, n_rows, slice.clusters);
-    if (n_entries == 0) continue;
-    any_moved = true;
-
-    sorted.for_each_run<Guard::NEEDS_ONE_WRITER>(labels, previous, n_entries, [&](int cluster, int start, int end) {
-      adder.for_each_pass(sorted.entries + start, end - start, base, slice.first_feature,
+  while (!rows.is_done()) {
+    const int n_entries = sorted.fill(rows, slice.clusters);
+    any_moved |= n_entries > 0;
+    int asked_for = 0;
+    sorted.for_each_run<Guard::NEEDS_ONE_WRITER>(n_entries, [&](int cluster, int start, int end, int share_end) {
+      // A short run cannot hide the wait for its own rows, so earlier runs ask for them.
+      if (asked_for < end + WARP_SIZE / 2) {
+        asked_for = max(asked_for, end) + WARP_SIZE;
+        const int position = asked_for - WARP_SIZE + lane_id();
+        if (position < share_end) adder.ask_for(sorted.entries[position], slice.first_feature, slice.n_features);
+      }
+      adder.for_each_pass(sorted.entries + start, end - start, slice.first_feature,
                           slice.n_features, [&](Span addends, int column, int width) {
                             const Span target = table.span<Guard, WORDS>(table_start + cluster, column);
                             Guard::template add<scope, WORDS>(target, addends, width);

@@ -1,11 +1,11 @@
-// Finds the moves in a chunk of rows and sorts them by cluster, in shared memory.
+// Finds the moves in a shard of the rows and sorts them by cluster, in shared memory.
 #pragma once
 
 #include "moves.cuh"
 
 constexpr int THREADS = 256;
 constexpr int WARPS = THREADS / WARP_SIZE;
-constexpr int ROWS_PER_THREAD = 16;
+constexpr int ROWS_PER_THREAD = 6;
 constexpr int LARGEST_CHUNK = THREADS * ROWS_PER_THREAD;
 // Clusters that share a bucket are not told apart by the sort, and just make shorter runs.
 constexpr int BUCKETS = 1024;
@@ -17,75 +17,135 @@ struct Clusters {
   __device__ bool holds(int label) const { return unsigned(label - first) < unsigned(count); }
 };
 
-// The entries of one chunk for some of the clusters, by bucket.
+// Every n_shards-th chunk of the rows, from chunk `number` on.
+struct Shard {
+  const int* labels;
+  const int* previous;
+  int n_rows, chunk_rows, stride;
+  int next_row;
+
+  __device__ Shard(const int* labels, const int* previous, int n_rows, int chunk_rows, int number,
+                   int n_shards)
+      : labels(labels), previous(previous), n_rows(n_rows), chunk_rows(chunk_rows),
+        stride(n_shards * chunk_rows), next_row(number * chunk_rows) {}
+
+  __device__ bool is_done() const { return next_row >= n_rows; }
+};
+
+// Entries for some of the clusters, by bucket.
 struct SortedEntries {
-  unsigned short entries[2 * LARGEST_CHUNK];
+  static constexpr int CAPACITY = 2 * LARGEST_CHUNK;
+  unsigned entries[CAPACITY];
+  int clusters[CAPACITY];
   int ends[BUCKETS];
+  // One counter per chunk, in rotation: one is raised, one read and one cleared at a time.
+  int claimed[3];
 
-  // Returns how many there are.
-  __device__ int fill(const int* labels, const int* previous, int n_rows, Clusters wanted) {
-    unsigned moved = 0;
-#pragma unroll
-    for (int i = 0; i < ROWS_PER_THREAD; ++i) {
-      const int row = min(int(threadIdx.x) + i * THREADS, n_rows - 1);
-      const int label = __ldg(labels + row), old = __ldg(previous + row);
-      const bool counts = threadIdx.x + i * THREADS < n_rows && label != old;
-      moved |= unsigned(counts && (wanted.holds(label) || wanted.holds(old))) << i;
-    }
-    // The barrier also keeps the previous chunk's entries until every warp is done with them.
-    if (!__syncthreads_or(moved != 0)) return 0;
-
-    const auto for_each_entry = [&](auto visit) {
-      for (unsigned left = moved; left != 0; left &= left - 1) {
-        const int row = threadIdx.x + (__ffs(left) - 1) * THREADS;
-        const int label = __ldg(labels + row), old = __ldg(previous + row);
-        if (wanted.holds(label)) visit(ends + label % BUCKETS, make_entry(row, false));
-        if (wanted.holds(old)) visit(ends + old % BUCKETS, make_entry(row, true));
-      }
-    };
+  // Takes as many chunks as there is room for, so runs stay long when few rows move. Returns how
+  // many entries there are.
+  __device__ int fill(Shard& shard, Clusters wanted) {
     constexpr int OWN = BUCKETS / THREADS;
     int* own = ends + threadIdx.x * OWN;
+    __syncthreads();  // warps may still be reading the previous entries
     for (int i = 0; i < OWN; ++i) own[i] = 0;
+    if (threadIdx.x < 3) claimed[threadIdx.x] = 0;
     __syncthreads();
-    for_each_entry([](int* count, unsigned) { atomicAdd(count, 1); });
-    __syncthreads();
+    const int n_entries = gather(shard, wanted);
+    if (n_entries == 0) return 0;
 
-    int own_count = 0;
-    for (int i = 0; i < OWN; ++i) own_count += own[i];
-    RunningSum<int> sum = running_sum_across_block(own_count);
-    for (int i = 0; i < OWN; ++i) {
-      const int count = own[i];
-      own[i] = sum.before;
-      sum.before += count;
+    // The sort is in place, by way of registers.
+    constexpr int HELD = CAPACITY / THREADS;
+    unsigned held_entries[HELD];
+    int held_clusters[HELD];
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) {
+      if (threadIdx.x + i * THREADS >= n_entries) break;
+      held_entries[i] = entries[threadIdx.x + i * THREADS];
+      held_clusters[i] = clusters[threadIdx.x + i * THREADS];
+      atomicAdd(&end_of(held_clusters[i]), 1);
     }
     __syncthreads();
-    for_each_entry([&](int* cursor, unsigned entry) { entries[atomicAdd(cursor, 1)] = entry; });
+    int own_count = 0;
+    for (int i = 0; i < OWN; ++i) own_count += own[i];
+    int before = running_sum_across_block(own_count).before;
+    for (int i = 0; i < OWN; ++i) {
+      const int count = own[i];
+      own[i] = before;
+      before += count;
+    }
     __syncthreads();
-    return sum.total;
+#pragma unroll
+    for (int i = 0; i < HELD; ++i) {
+      if (threadIdx.x + i * THREADS >= n_entries) break;
+      const int position = atomicAdd(&end_of(held_clusters[i]), 1);
+      entries[position] = held_entries[i];
+      clusters[position] = held_clusters[i];
+    }
+    __syncthreads();
+    return n_entries;
   }
 
-  // Shares the entries out among the warps, and has each call visit(cluster, start, end) for its
-  // runs. With WHOLE_BUCKETS no two warps get the same cluster, at the price of uneven shares.
+  __device__ int& end_of(int cluster) { return ends[unsigned(cluster) % BUCKETS]; }
+
+  __device__ int gather(Shard& shard, Clusters wanted) {
+    int n_entries = 0;
+    for (int turn = 0; !shard.is_done(); turn = turn == 2 ? 0 : turn + 1) {
+      const int first_row = shard.next_row + threadIdx.x;
+      const int end = min(shard.next_row + shard.chunk_rows, shard.n_rows);
+      int labels[2 * ROWS_PER_THREAD];  // joined, left, joined, left, ...
+#pragma unroll
+      for (int i = 0; i < ROWS_PER_THREAD; ++i) {
+        const int row = first_row + i * THREADS;
+        labels[2 * i] = row < end ? __ldg(shard.labels + row) : -1;
+        labels[2 * i + 1] = row < end ? __ldg(shard.previous + row) : -1;
+      }
+      if (const int ahead = shard.next_row + shard.stride + threadIdx.x / 2 * WARP_SIZE;
+          ahead < min(end + shard.stride, shard.n_rows)) {
+        prefetch((threadIdx.x % 2 ? shard.previous : shard.labels) + ahead);
+      }
+      unsigned found = 0;
+#pragma unroll
+      for (int i = 0; i < 2 * ROWS_PER_THREAD; ++i) {
+        found |= unsigned(labels[i] != labels[i ^ 1] && wanted.holds(labels[i])) << i;
+      }
+      if (found != 0) {
+        int position = n_entries + atomicAdd(claimed + turn, __popc(found));
+        if (position + __popc(found) > CAPACITY) found = 0;
+#pragma unroll
+        for (int i = 0; i < 2 * ROWS_PER_THREAD; ++i) {
+          if ((found >> i & 1) == 0) continue;
+          entries[position] = make_entry(first_row + i / 2 * THREADS, i % 2);
+          clusters[position++] = labels[i];
+        }
+      }
+      __syncthreads();
+      const int count = claimed[turn];
+      if (threadIdx.x == 0) claimed[turn == 0 ? 2 : turn - 1] = 0;
+      if (n_entries + count > CAPACITY) break;  // this chunk waits for the next call
+      n_entries += count;
+      shard.next_row += shard.stride;
+      if (n_entries + count > CAPACITY) break;  // the next one would hardly fit
+    }
+    return n_entries;
+  }
+
+  // Shares the entries out among the warps, and has each call visit(cluster, start, end, share_end)
+  // for its runs. With WHOLE_BUCKETS no two warps get the same cluster, at the price of uneven shares.
   template <bool WHOLE_BUCKETS, typename Visit>
-  __device__ void for_each_run(const int* labels, const int* previous, int n_entries,
-                               Visit visit) const {
-    const auto cluster_at = [&](int position) {
-      const unsigned entry = entries[position];
-      return __ldg((entry % 2 ? previous : labels) + entry / 2);
-    };
+  __device__ void for_each_run(int n_entries, Visit visit) {
     const auto share_start = [&](int warp) {
       const int even = n_entries * warp / WARPS;
-      return WHOLE_BUCKETS && even > 0 ? ends[cluster_at(even - 1) % BUCKETS] : even;
+      return WHOLE_BUCKETS && even > 0 ? end_of(clusters[even - 1]) : even;
     };
     const int share_end = share_start(warp_id() + 1);
     for (int start = share_start(warp_id()), end; start < share_end; start = end) {
-      const int cluster = cluster_at(start);
+      const int cluster = clusters[start];
       unsigned others = 0;
       for (end = start; others == 0; end += others == 0 ? WARP_SIZE : __ffs(others) - 1) {
         const int position = end + lane_id();
-        others = __ballot_sync(WHOLE_WARP, position >= share_end || cluster_at(position) != cluster);
+        others = __ballot_sync(WHOLE_WARP, position >= share_end || clusters[position] != cluster);
       }
-      visit(cluster, start, end);
+      visit(cluster, start, end, share_end);
     }
   }
 };

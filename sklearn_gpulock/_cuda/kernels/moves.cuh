@@ -12,7 +12,7 @@ struct Moves {
   const int* previous;  // -1 before the first sweep
 };
 
-// An entry is 2 * row + 1 for leaving and 2 * row for joining, with rows counted from some base.
+// An entry is 2 * row + 1 for leaving and 2 * row for joining.
 __device__ inline unsigned make_entry(unsigned row, bool leaves) { return 2 * row + leaves; }
 
 // Sums entries across a warp, in passes over their features.
@@ -25,6 +25,8 @@ struct RunAdder {
   static constexpr int PASS_FEATURES = PER_LANE * WARP_SIZE;
   // The weight column follows the last feature.
   static constexpr int STAGING_COLUMNS = PASS_FEATURES + 1;
+  // Turns ahead at which a team asks its row into the L2 cache.
+  static constexpr int LOOK_AHEAD = 4;
   using Staging = Word[WORDS * STAGING_COLUMNS];
 
   const Moves<T>& moves;
@@ -38,22 +40,28 @@ struct RunAdder {
     return size;
   }
 
+  // Asks the start of an entry's row into the L2 cache.
+  __device__ void ask_for(unsigned entry, int first_feature, int n_features) const {
+    constexpr int CACHE_LINE = 128 / sizeof(T);
+    for (int feature = 0; feature < min(n_features, 8 * CACHE_LINE); feature += CACHE_LINE) {
+      prefetch(moves.rows.address(entry / 2, first_feature + feature));
+    }
+  }
+
   // Calls add(addends, column, width) for each pass over `n_features` features from
   // `first_feature` on. The last pass is one column wider, for the weights.
-  template <typename Entry, typename Add>
-  __device__ void for_each_pass(const Entry* entries, int n_entries, Index base_row,
-                                int first_feature, int n_features, Add add) const {
+  template <typename Add>
+  __device__ void for_each_pass(const unsigned* entries, int n_entries, int first_feature,
+                                int n_features, Add add) const {
     for (int column = 0; column < n_features; column += PASS_FEATURES) {
       const int width = min(PASS_FEATURES, n_features - column);
-      const Span addends = sum(entries, n_entries, base_row, first_feature + column, width);
+      const Span addends = sum(entries, n_entries, first_feature + column, width);
       add(addends, column, width + (column + width == n_features));
     }
   }
 
   // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
-  template <typename Entry>
-  __device__ Span sum(const Entry* entries, int n_entries, Index base_row, int first_feature,
-                      int n_features) const {
+  __device__ Span sum(const unsigned* entries, int n_entries, int first_feature, int n_features) const {
     const int member = lane_id() & (team_size - 1), team_shift = __ffs(team_size) - 1;
     int features[PER_LANE];
     double scales[PER_LANE + 1];
@@ -65,15 +73,27 @@ struct RunAdder {
     }
     scales[PER_LANE] = grid.digit_base;
 
+    const int teams = WARP_SIZE >> team_shift;
+    T next[PER_LANE];
+    const auto load = [&](int e) {
+      if (e >= n_entries) return;
+#pragma unroll
+      for (int i = 0; i < PER_LANE; ++i) next[i] = moves.rows.at(entries[e] / 2, features[i]);
+    };
+    load(lane_id() >> team_shift);
+
     Word sums[PER_LANE + 1][WORDS] = {};
-#pragma unroll 2
-    for (int e = lane_id() >> team_shift; e < n_entries; e += WARP_SIZE >> team_shift) {
-      const Index row = base_row + entries[e] / 2;
+    for (int e = lane_id() >> team_shift; e < n_entries; e += teams) {
+      const Index row = entries[e] / 2;
       double values[PER_LANE + 1];
 #pragma unroll
       for (int i = 0; i <= PER_LANE; ++i) {
-        const double value = i < PER_LANE ? widen(moves.rows.at(row, features[i])) : 1.0;
+        const double value = i < PER_LANE ? widen(next[i % PER_LANE]) : 1.0;
         values[i] = (entries[e] % 2 ? -value : value) * scales[i];
+      }
+      load(e + teams);
+      if (const int ahead = e + LOOK_AHEAD * teams; ahead < n_entries) {
+        prefetch(moves.rows.address(entries[ahead] / 2, first_feature + min(member * PER_LANE, n_features - 1)));
       }
       if (moves.weights == nullptr) {
 #pragma unroll

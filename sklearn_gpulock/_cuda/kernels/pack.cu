@@ -35,56 +35,59 @@ struct LinePacker {
   }
 };
 
-// A warp per group of rows. The grid covers the padding after the last row too.
+// A warp per two fragments of rows. The grid covers the padding after the last row too.
 template <typename T>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE)
-pack_rows(Rows<T> rows, Frame<T> frame, PackedRows packed) {
-  const Index group = Index(blockIdx.x) * WARPS + warp_id();
-  uint4* fragments = packed.fragments + group * packed.n_steps * 2 * WARP_SIZE + lane_id();
+pack_rows(Rows<T> any_rows, Frame<T> any_frame, PackedRows packed) {
+  const Index first = 2 * (Index(blockIdx.x) * WARPS + warp_id());
+  const Index first_row = first * FRAGMENT_LINES + line_id();
   LinePacker packers[4];
-  for (int step = 0; step < packed.n_steps; ++step) {
-    uint2 lines[4];
+  with_known_alignment(any_rows, any_frame.origin, [&](Rows<T> rows, Rows<T> origin) {
+    for (int step = 0; step < packed.n_steps; ++step) {
+      uint2 lines[4];
 #pragma unroll
-    for (int r = 0; r < 4; ++r) {
-      lines[r] = packers[r].pack(rows, group * WARP_ROWS + 8 * r + line_id(), step, frame, 1);
+      for (int r = 0; r < 4; ++r) {
+        lines[r] = packers[r].pack(rows, first_row + 8 * r, step, {origin, any_frame.scale}, 1);
+      }
+#pragma unroll
+      for (int r = 0; r < 4; r += 2) {
+        packed.fragment(first + r / 2, step)[lane_id()] =
+            make_uint4(lines[r].x, lines[r + 1].x, lines[r].y, lines[r + 1].y);
+      }
     }
-    *fragments = make_uint4(lines[0].x, lines[1].x, lines[0].y, lines[1].y);
-    fragments[WARP_SIZE] = make_uint4(lines[2].x, lines[3].x, lines[2].y, lines[3].y);
-    fragments += 2 * WARP_SIZE;
-  }
+  });
 
-  unsigned norms[4];
 #pragma unroll
-  for (int r = 0; r < 4; ++r) {
-    packers[r].join_quarters();
-    const float residual = sqrtf(packers[r].squared_residual);
-    const float norm = sqrtf(packers[r].squared_norm) + residual + norm_padding(rows.n_features);
-    norms[r] = RowNorms::above(norm, residual).bits;
-  }
-  if (quarter_id() == 0) {
-    packed.norms[group * 8 + line_id()] = make_uint4(norms[0], norms[1], norms[2], norms[3]);
-  }
+  for (int r = 0; r < 4; ++r) packers[r].join_quarters();
+  LinePacker own = packers[0];
+#pragma unroll
+  for (int r = 1; r < 4; ++r) own = r == quarter_id() ? packers[r] : own;
+  const float residual = sqrtf(own.squared_residual);
+  const float norm = sqrtf(own.squared_norm) + residual + norm_padding(any_rows.n_features);
+  packed.norms[first_row + 8 * quarter_id()] = RowNorms::above(norm, residual).bits;
 }
 
-// A block per fragment of centres, whose warps share out the steps. Centres are stored negated,
-// so that the product subtracts.
-template <typename T, int CHUNK_STEPS, int TILE_CENTERS>
+// A block per 16 centres, whose warps share out the steps. Centres are stored negated, so that
+// the product subtracts.
+template <typename T>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE)
-pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, const Progress* progress) {
-  using Layout = Piece<CHUNK_STEPS, TILE_CENTERS>;
+pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int n_steps, int tile_centers,
+             const Progress* progress) {
   __shared__ float2 squares[WARPS][FRAGMENT_LINES];
   if (is_frozen(progress)) return;
 
-  const int tile = blockIdx.x / Layout::FRAGMENTS, fragment = blockIdx.x % Layout::FRAGMENTS;
-  const int first_center = blockIdx.x * FRAGMENT_LINES;
-  uint4* first_piece = packed.pieces + Index(tile) * packed.n_chunks * Layout::SIZE;
+  const int first_center = blockIdx.x * FRAGMENT_LINES, tile = first_center / tile_centers;
+  uint4* pieces = packed.pieces + Index(tile) * piece_size(n_steps, tile_centers);
   LinePacker packers[2];
-  for (int step = warp_id(); step < packed.n_chunks * CHUNK_STEPS; step += WARPS) {
-    const uint2 low = packers[0].pack(centers, first_center + line_id(), step, frame, -1);
-    const uint2 high = packers[1].pack(centers, first_center + 8 + line_id(), step, frame, -1);
-    uint4* piece = first_piece + Index(step / CHUNK_STEPS) * Layout::SIZE;
-    piece[(step % CHUNK_STEPS * Layout::FRAGMENTS + fragment) * WARP_SIZE + lane_id()] =
-        make_uint4(low.x, low.y, high.x, high.y);
+  for (int step = warp_id(); step < n_steps; step += WARPS) {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int center = first_center + 8 * r + line_id();
+      const uint2 halves = packers[r].pack(centers, center, step, frame, -1);
+      uint4* eight = pieces + Index(2 * step) * tile_centers + place_of_center(center % tile_centers);
+      reinterpret_cast<unsigned*>(eight)[quarter_id()] = halves.x;
+      reinterpret_cast<unsigned*>(eight + tile_centers)[quarter_id()] = halves.y;
+    }
   }
 #pragma unroll
   for (int r = 0; r < 2; ++r) {
@@ -108,11 +111,7 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, const Progre
     const bool exists = first_center + line < centers.n_rows;
     const bool fits = exists && norm < LARGEST_NORM;
     if (exists) extremes.include(make_float4(norm, norm, fits ? sqrtf(squared_residual) / norm : 0, 0));
-
-    // An accumulator holds two centres for each of two rows.
-    float* accumulator =
-        reinterpret_cast<float*>(first_piece + Layout::HALF_NORMS_AT + fragment * 8 + line / 2);
-    accumulator[line % 2] = accumulator[line % 2 + 2] = fits ? squared_norm / 2 : UNREACHABLE;
+    packed.half_norms[first_center + line] = fits ? squared_norm / 2 : UNREACHABLE;
   }
   extremes.include_warp();
   if (lane_id() == 0) {

@@ -1,4 +1,4 @@
-// Every line of inline PTX, so that the other files are plain CUDA C++ and can also be built
+// The inline PTX that any card runs, so that the other files are plain CUDA C++ and can also be built
 // for the CPU against a stand-in for this one.
 #pragma once
 
@@ -6,7 +6,7 @@
 enum class Scope { Block, Device };
 
 __device__ inline unsigned char* dynamic_shared_memory() {
-  extern __shared__ __align__(16) unsigned char memory[];
+  extern __shared__ __align__(128) unsigned char memory[];
   return memory;
 }
 

@@ -14,13 +14,13 @@ struct CandidateWalk {
   int n_centers;
   int quarter;  // start at -1, or at QUARTERS for an empty walk
   Doubt doubt{};
-  int stripe = 1 << 24;
+  int stripe = 1 << 23;
   unsigned scores = 0;
 
   __device__ int next() {
     while (true) {
       if (scores != 0) {
-        const int center = center_of_score(stripe, quarter, __ffs(scores) - 1);
+        const int center = center_of_score(stripe * STRIPE_SCORES + __ffs(scores) - 1, quarter);
         scores &= scores - 1;
         if (center < n_centers) return center;
       } else if (!next_stripe()) {
@@ -40,7 +40,7 @@ struct CandidateWalk {
       stripe = __ffs(doubt.stripes) - 1;
       doubt.stripes &= doubt.stripes - 1;
     }
-    scores = doubt.scores >> STRIPE_SCORES * (stripe % 4) & 0xffffu;
+    scores = doubt.scores >> STRIPE_SCORES * (stripe % 2);
     return true;
   }
 };
@@ -55,23 +55,24 @@ __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> cente
     while (skip-- > 0) walk.next();
     const int center = walk.next();
     if (center == NO_CENTER) break;
-    nearest.offer(exact_distance(rows, row, centers, center), center);
+    nearest.offer(exact_distance<2>(rows, row, centers, center), center);
   }
   return nearest.among_lanes<TEAM>();
 }
 
-// A block per list, and a team per row.
+// A column of blocks per list, and a team per row.
 template <typename T>
 __global__ void __launch_bounds__(THREADS, 8)
 recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, int* labels,
         const Progress* progress) {
-  constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
+  constexpr int WARP_TEAMS = WARP_SIZE / TEAM, BLOCK_TEAMS = THREADS / TEAM;
   if (is_frozen(progress)) return;
   const float relative_doubt = (rows.n_features / 4 + 32) * 0x1p-23f;
   const int length = lists.lengths[blockIdx.x];
 
   // The teams of a warp stay in step, so that they can shuffle together.
-  for (int first = warp_id() * WARP_TEAMS; first < length; first += THREADS / TEAM) {
+  for (int first = blockIdx.y * BLOCK_TEAMS + warp_id() * WARP_TEAMS; first < length;
+       first += gridDim.y * BLOCK_TEAMS) {
     const int position = first + lane_id() / TEAM;
     const bool exists = position < length;
     const Doubt* doubts = lists.entry(blockIdx.x, exists ? position : first);

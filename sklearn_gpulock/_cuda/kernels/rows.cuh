@@ -50,6 +50,18 @@ struct Rows {
   }
 };
 
+// Calls work(a, b) in one copy of its code for aligned rows, free of their tests, or one for any.
+template <typename T, typename Work>
+__device__ void with_known_alignment(Rows<T> a, Rows<T> b, Work work) {
+  if (a.is_aligned && b.is_aligned) {
+    a.is_aligned = b.is_aligned = true;
+    work(a, b);
+  } else {
+    a.is_aligned = b.is_aligned = false;
+    work(a, b);
+  }
+}
+
 // The screens work on (x - origin) * scale. See Frame in _engine/survey.py.
 template <typename T>
 struct Frame {

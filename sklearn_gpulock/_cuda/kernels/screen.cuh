@@ -7,32 +7,40 @@
 #include "distances.cuh"
 #include "fragments.cuh"
 
-// A lane's part of a fragment is features 4 * quarter to 4 * quarter + 3 of its two lines, as one
-// uint4. Rows and centres are stored in that order, so a warp's load is 512 adjacent bytes.
-constexpr int WARP_ROWS = 2 * FRAGMENT_LINES;
-
+// A lane's part of a fragment of rows is features 4 * quarter to 4 * quarter + 3 of its two lines.
 struct PackedRows {
-  uint4* fragments;  // [group of WARP_ROWS][step][2][lane]
-  uint4* norms;      // [group][line]: a RowNorms for each of rows line, +8, +16 and +24
+  uint4* fragments;  // [16 rows][step][lane]
+  unsigned* norms;   // a RowNorms per row
   int n_steps;
+
+  __device__ uint4* fragment(Index number, int step) const {
+    return fragments + (number * n_steps + step) * WARP_SIZE;
+  }
 };
 
 // Centres are stored in the pieces that the screen copies to shared memory: for each tile of
-// centres, one piece per chunk of steps. A piece is [step][fragment][lane], then the squared
-// norms' halves in the layout of the accumulators, [8 centres][quarter].
+// centres, one piece per chunk of steps. A piece is [step][2][place], of eight halves each.
 struct PackedCenters {
   uint4* pieces;
-  float4* extremes;  // per fragment of centres: a CenterExtremes
+  float* half_norms;  // per centre: half its squared norm
+  float4* extremes;   // per 16 centres: a CenterExtremes
   int n_tiles;
   int n_chunks;
 };
 
-template <int CHUNK_STEPS, int TILE_CENTERS>
-struct Piece {
-  static constexpr int FRAGMENTS = TILE_CENTERS / FRAGMENT_LINES;
-  static constexpr int HALF_NORMS_AT = CHUNK_STEPS * FRAGMENTS * WARP_SIZE;
-  static constexpr int SIZE = HALF_NORMS_AT + TILE_CENTERS / 8 * QUARTERS;
-};
+__host__ __device__ constexpr int piece_size(int steps, int tile_centers) {
+  return steps * 2 * tile_centers;
+}
+
+// A lane gets the scores of places 2 * quarter and 2 * quarter + 1 in every eight. Centres are
+// placed so that each 16 of those scores belong to adjacent centres.
+__device__ inline int center_of_score(unsigned score, int quarter) {
+  return score / 16 * 64 + 16 * quarter + score % 16;
+}
+
+__device__ inline int place_of_center(unsigned center) {
+  return center / 64 * 64 + center % 16 / 2 * 8 + center / 16 % QUARTERS * 2 + center % 2;
+}
 
 // A centre beyond this may not fit in fp16. It gets UNREACHABLE for a score, as padding does.
 constexpr float LARGEST_NORM = 0x1p15f;
@@ -84,16 +92,12 @@ __device__ inline float score_margin(RowNorms row, const CenterExtremes& centers
   return is_bounded ? (2.02f + 4 * summing) * error + float64_error : infinity();
 }
 
-// Candidates are noted by stripe of 64 centres, of which each quarter sees 16.
-constexpr int STRIPE_CENTERS = 64;
+// Candidates are noted by stripe of 128 centres, of which each quarter scores 32.
+constexpr int STRIPE_CENTERS = 128;
 constexpr int STRIPE_SCORES = STRIPE_CENTERS / QUARTERS;
 
-__device__ inline int center_of_score(int stripe, int quarter, int score) {
-  return stripe * STRIPE_CENTERS + score / 2 * 8 + 2 * quarter + score % 2;
-}
-
-// One quarter's candidates for one row, in constant space: score i of stripe s may be one if bit
-// s % 32 of `stripes` and bit 16 * (s % 4) + i of `scores` are set. Folding only adds candidates.
+// One quarter's candidates for one row, in constant space: score i may be one if bit i / 32 % 32
+// of `stripes` and bit i % 64 of `scores` are set. Folding only adds candidates.
 struct __align__(16) Doubt {
   int row;
   unsigned stripes;

@@ -28,24 +28,20 @@ group_moves(const int* labels, const int* previous, int n_rows, int chunk_rows, 
             Progress* progress) {
   __shared__ SortedEntries sorted;
   if (is_frozen(progress)) return;
-  for (int base = blockIdx.x * chunk_rows; base < n_rows; base += gridDim.x * chunk_rows) {
-    const int n_entries = sorted.fill(labels + base, previous + base, min(chunk_rows, n_rows - base),
-                                      {0, segments.n_clusters});
-    if (n_entries == 0) continue;
-    if (FILL && threadIdx.x == 0) atomicExch(&progress->latest_move, progress->n_iter + 1);
+  Shard rows(labels, previous, n_rows, chunk_rows, blockIdx.x, gridDim.x);
+  while (!rows.is_done()) {
+    const int n_entries = sorted.fill(rows, {0, segments.n_clusters});
+    if (FILL && n_entries > 0 && threadIdx.x == 0) atomicExch(&progress->latest_move, progress->n_iter + 1);
 
-    const auto visit = [&](int cluster, int start, int end) {
+    sorted.for_each_run<false>(n_entries, [&](int cluster, int start, int end, int /*share_end*/) {
       const int length = end - start;
       int before = 0;
       if (lane_id() == 0) before = atomicAdd(segments.counts + cluster, FILL ? -length : length);
       if constexpr (FILL) {
         const int place = segments.starts[cluster] + __shfl_sync(WHOLE_WARP, before, 0) - length;
-        for (int i = lane_id(); i < length; i += WARP_SIZE) {
-          segments.entries[place + i] = make_entry(base, false) + sorted.entries[start + i];
-        }
+        for (int i = lane_id(); i < length; i += WARP_SIZE) segments.entries[place + i] = sorted.entries[start + i];
       }
-    };
-    sorted.for_each_run<false>(labels + base, previous + base, n_entries, visit);
+    });
   }
 }
 
@@ -84,7 +80,7 @@ sum_segments(Moves<T> moves, Grid grid, Segments segments, Word* totals, const P
     Word* target = start == segments.starts[cluster]
                        ? totals + Index(cluster) * WORDS * n_columns
                        : segments.carries + Index(share) * WORDS * n_columns;
-    adder.for_each_pass(segments.entries + start, end - start, 0, 0, n_features,
+    adder.for_each_pass(segments.entries + start, end - start, 0, n_features,
                         [&](Span addends, int column, int width) {
                           Unguarded::add<Scope::Device, WORDS>(
                               {target + column, n_columns, nullptr}, addends, width);
