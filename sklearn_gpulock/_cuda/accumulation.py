@@ -148,10 +148,10 @@ class TableAccumulator:
     def _slice(self, n_clusters: int, room: int) -> tuple[int, int]:
         """Return the clusters and features of the fewest even slices that fit in `room`."""
         n_features = self._rows.shape[1]
-        across = ceil_div(self._cluster_bytes(n_features), room)
-        while self._cluster_bytes(ceil_div(n_features, across)) > room:
+        slice_features, across = n_features, 1
+        while self._cluster_bytes(slice_features) > room:
             across += 1
-        slice_features = ceil_div(n_features, across)
+            slice_features = round_up(ceil_div(n_features, across), 4)
         down = ceil_div(n_clusters, room // self._cluster_bytes(slice_features))
         return ceil_div(n_clusters, down), slice_features
 

@@ -56,10 +56,11 @@ class NarrowAssigner:
     def launches(
         self, centers: DeviceArray, labels: DeviceArray, progress: DeviceArray | None
     ) -> list[Launch]:
+        resident = self._kernel.resident_blocks(self._THREADS)
         return [
             Launch(
                 self._kernel,
-                ceil_div(batch.stop - batch.start, self._block_rows),
+                min(resident, ceil_div(batch.stop - batch.start, self._block_rows)),
                 self._THREADS,
                 as_rows(self._rows[batch]),
                 as_rows(centers),
@@ -67,7 +68,7 @@ class NarrowAssigner:
                 labels[batch],
                 progress,
             )
-            for batch in batches(len(labels), _NARROW_WORK // centers.size)
+            for batch in batches(len(labels), min(_NARROW_WORK // centers.size, 2**30))
         ]
 
 
@@ -97,7 +98,9 @@ class ScreenShape(NamedTuple):
             return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
         fragments = 2 if tile == 64 and steps <= 2 else 1
         warps = 16 if steps <= 4 else 12
-        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1)
+        return cls(
+            "WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1
+        )
 
     @property
     def piece_bytes(self) -> int:
@@ -142,7 +145,7 @@ class ScreenAssigner:
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._n_fragments = n_tiles * shape.tile_centers // 16
         pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
-        half_norms = cupy.empty((self._n_fragments, 16), np.float32)
+        half_norms = cupy.empty((self._n_fragments, 32), np.float32)
         extremes = cupy.empty((self._n_fragments, 4), np.float32)
         self._packed_centers = Struct("PPPii", pieces, half_norms, extremes, n_tiles, n_chunks)
         self._n_buffers = 2

@@ -1,7 +1,7 @@
 """Compiles the kernels in `kernels/` on first use. CuPy keeps the results on disk."""
 
 import hashlib
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,10 +32,11 @@ class Kernel(NamedTuple):
     def needs_hopper(self) -> bool:
         return "Warpgroup" in self.expression
 
-    @classmethod
-    def of(cls, file: str, function: str, *parameters: Any) -> "Kernel":
+    @staticmethod
+    @lru_cache(maxsize=None, typed=True)
+    def of(file: str, function: str, *parameters: Any) -> "Kernel":
         spelled = ", ".join(map(_spell, parameters))
-        return cls(file, f"{function}<{spelled}>" if parameters else function)
+        return Kernel(file, f"{function}<{spelled}>" if parameters else function)
 
     def source(self) -> str:
         # CuPy's cache does not look into headers, so their digest is made part of the source.

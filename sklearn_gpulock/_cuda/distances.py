@@ -6,10 +6,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .._engine.protocols import Array, DeviceArray
+from .._engine.protocols import DeviceArray
 from .compiler import Kernel, current_card
 from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, power_of_two_from
-from .transfer import to_current_gpu
+from .transfer import download
 
 _THREADS = 256
 # Rows x features x centres in one launch, and the most distances held beside a result.
@@ -40,9 +40,9 @@ def distance_launch(
 class DistanceBatches:
     """The distances from all rows to some centres, made and used a batch of rows at a time."""
 
-    def __init__(self, rows: DeviceArray, centers: Array, dtype: Any) -> None:
+    def __init__(self, rows: DeviceArray, centers: DeviceArray, dtype: Any) -> None:
         self._rows, self._n_clusters, self._dtype = rows, len(centers), np.dtype(dtype)
-        self._centers = as_rows(to_current_gpu(centers))
+        self._centers = as_rows(centers)
         most_rows = _STAGED_BYTES // (len(centers) * self._dtype.itemsize)
         self._batches = list(batches(len(rows), min(most_rows, _MOST_WORK // centers.size)))
         self._team_size = min(WARP_SIZE, power_of_two_from(ceil_div(len(centers), 8)))
@@ -92,6 +92,6 @@ class DistanceBatches:
             part = cupy.empty(result[batch].shape, dtype) if to_host else result[batch]
             fill(batch, part)
             if to_host:
-                part.get(out=result[batch])
+                download(part, result[batch])
             del part  # so that the next batch can take its memory
         return result

@@ -1,8 +1,9 @@
 """Kernel arguments and prepared launches, so that an iteration builds and allocates nothing."""
 
 import struct
+from array import array
 from collections.abc import Iterator
-from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import cupy
@@ -38,17 +39,13 @@ class Struct:
                 values.append(field)
         self.packed = struct.pack(codes + "0q", *values)
 
-    def argument(self) -> Any:
-        return np.frombuffer(self.packed, _opaque_dtype(len(self.packed)))
-
-
-@cache
-def _opaque_dtype(size: int) -> np.dtype[Any]:
-    return np.dtype([("words", np.uint64, (size // 8,))])
-
 
 class Launch:
-    """A kernel with its grid and arguments. Calling it queues the kernel on the current stream."""
+    """A kernel with its grid and arguments. Calling it queues the kernel.
+
+    An argument is a `Struct`, an array, None or a NumPy scalar. They are packed once, because
+    CuPy's own call converts them each time, which takes longer than a small kernel runs.
+    """
 
     def __init__(
         self,
@@ -59,30 +56,37 @@ class Launch:
         shared_bytes: int = 0,
     ) -> None:
         self.kernel = kernel
-        self._function = kernel.load()
-        self._grid = blocks if isinstance(blocks, tuple) else (blocks,)
-        self._block = (threads,)
-        self._shared_bytes = shared_bytes
-        self._kept_alive = arguments
-        self._arguments = tuple(
-            each.argument() if isinstance(each, Struct) else each for each in arguments
-        )
+        packed = [_pack(argument) for argument in arguments]
+        values = array("Q", b"".join(packed))
+        addresses = array("Q", accumulate(map(len, packed), initial=values.buffer_info()[0]))
+        self._kept_alive = (arguments, values, addresses)
+        grid = (*blocks, 1) if isinstance(blocks, tuple) else (blocks, 1, 1)
+        stream = cupy.cuda.get_current_stream().ptr
+        shape = (*grid, threads, 1, 1, shared_bytes)
+        self._call = (kernel.load().kernel.ptr, *shape, stream, addresses.buffer_info()[0], 0)
 
     def __call__(self) -> None:
-        self._function(self._grid, self._block, self._arguments, shared_mem=self._shared_bytes)
+        cupy.cuda.driver.launchKernel(*self._call)
+
+
+def _pack(argument: Any) -> bytes:
+    """Return an argument's bytes, padded to whole 64-bit words."""
+    if isinstance(argument, Struct):
+        return argument.packed
+    if isinstance(argument, np.generic):
+        return bytes(argument.data).ljust(8, b"\0")
+    return struct.pack("Q", 0 if argument is None else argument.data.ptr)
 
 
 def as_rows(matrix: DeviceArray) -> Struct:
     """Describe a matrix as the `Rows` of `kernels/rows.cuh`."""
     n_rows, n_features = matrix.shape
-    row_stride, feature_stride = (stride // matrix.itemsize for stride in matrix.strides)
+    (row_bytes, feature_bytes), size = matrix.strides, matrix.itemsize
     is_aligned = (
-        feature_stride == 1
-        and n_features % 4 == 0
-        and matrix.strides[0] % 16 == 0
-        and matrix.data.ptr % 16 == 0
+        feature_bytes == size and n_features % 4 == 0 and (row_bytes | matrix.data.ptr) % 16 == 0
     )
-    return Struct("Pqqqii", matrix, n_rows, row_stride, feature_stride, n_features, is_aligned)
+    strides = (row_bytes // size, feature_bytes // size)
+    return Struct("Pqqqii", matrix, n_rows, *strides, n_features, is_aligned)
 
 
 def as_frame(frame: Frame) -> Struct:
@@ -92,9 +96,9 @@ def as_frame(frame: Frame) -> Struct:
 
 def filled(shape: Any, dtype: Any, byte: int = 0) -> DeviceArray:
     """Allocate an array with every byte set, which unlike `cupy.full` compiles nothing."""
-    array = cupy.empty(shape, dtype)
-    array.data.memset_async(byte, array.nbytes)
-    return array
+    result = cupy.empty(shape, dtype)
+    result.data.memset_async(byte, result.nbytes)
+    return result
 
 
 def ceil_div(numerator: int, denominator: int) -> int:

@@ -7,7 +7,6 @@ from .._engine.protocols import Array, DeviceArray, Quality
 from .compiler import Kernel
 from .launch import Launch, as_rows, ceil_div, filled, round_up
 from .survey import take_rows
-from .transfer import to_current_gpu
 
 _THREADS = 256
 _MOST_SEGMENTS = 4096
@@ -20,7 +19,7 @@ def _segment_rows(n_rows: int) -> int:
 def _measure(
     rows: DeviceArray,
     weights: DeviceArray | None,
-    centers: Array,
+    centers: DeviceArray,
     labels: DeviceArray,
     distances: DeviceArray | None,
 ) -> tuple[Array, DeviceArray]:
@@ -34,7 +33,7 @@ def _measure(
         _THREADS,
         as_rows(rows),
         weights,
-        as_rows(to_current_gpu(centers)),
+        as_rows(centers),
         labels,
         np.int64(segment_rows),
         segments,
@@ -45,14 +44,18 @@ def _measure(
 
 
 def quality(
-    rows: DeviceArray, weights: DeviceArray | None, centers: Array, labels: DeviceArray
+    rows: DeviceArray, weights: DeviceArray | None, centers: DeviceArray, labels: DeviceArray
 ) -> Quality:
     segments, is_used = _measure(rows, weights, centers, labels, None)
     return Quality(float(segments[:, 0].sum()), int(is_used.get().sum()))
 
 
 def farthest(
-    rows: DeviceArray, weights: DeviceArray | None, centers: Array, labels: DeviceArray, count: int
+    rows: DeviceArray,
+    weights: DeviceArray | None,
+    centers: DeviceArray,
+    labels: DeviceArray,
+    count: int,
 ) -> tuple[Array, Array]:
     segment_rows = _segment_rows(len(rows))
     distances = filled((ceil_div(len(rows), segment_rows), segment_rows), np.float64)

@@ -27,9 +27,9 @@ _MOST_NARROW_STEPS, _MOST_TILES = 1024, 256
 _TILE_ROWS = 32
 # Split rows and stored distances are padded and batched in multiples of this.
 _LINE_MULTIPLE = 128
-# Stored distances may take this much, and a share of the size of X.
+# Stored distances and tile totals may each take so many bytes and a share of the size of X.
 _STORED_BYTES, _STORED_SHARE = 2**27, 0.2
-_TILE_TOTALS_BYTES = 2**26
+_TILE_TOTALS_BYTES, _TILE_TOTALS_SHARE = 2**26, 0.1
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _FLOAT64_WORK = 2**36
 # A split product's error in a squared distance, over the error that a membership can bear.
@@ -85,7 +85,8 @@ class Pulls(ABC):
 
     def _stored_shards(self, batch_rows: int, blocks_per_shard: int, resident: int) -> int:
         """Return the fewest shards whose blocks fill their last wave on the GPU about as well."""
-        affordable = _TILE_TOTALS_BYTES // (8 * self._n_clusters * self._rows.shape[1])
+        room = int(_TILE_TOTALS_BYTES + _TILE_TOTALS_SHARE * self._rows.nbytes)
+        affordable = room // (8 * self._n_clusters * self._rows.shape[1])
         most = max(1, min(affordable, batch_rows // (4 * _TILE_ROWS), resident))
         counts = np.arange(1, most + 1)
         durations = -(-counts * blocks_per_shard // resident) / counts
@@ -109,7 +110,8 @@ class NarrowPulls(Pulls):
         n_rows, n_features = self._rows.shape
         in_float32 = self._arithmetic.allows_float32
         features, own = self.shape(n_features, in_float32)
-        real = "float" if in_float32 else "double"
+        real = np.dtype(np.float32 if in_float32 else np.float64)
+        self._real_scale = real.type(self._scale)
         self._kernel = Kernel.of(
             "pull_narrow.cu", "pull_narrow", self._rows.dtype, real, self._fuzzifier, features, own
         )
@@ -132,7 +134,7 @@ class NarrowPulls(Pulls):
             as_rows(self._rows[batch]),
             self._row_weights(batch),
             centers,
-            self._scale,
+            self._real_scale,
             self._m,
             np.int32(self._team_size),
             self.tiles(batch.start == 0),
@@ -337,7 +339,7 @@ def choose_pulls(n_features: int, n_clusters: int, arithmetic: Arithmetic) -> ty
     can_split = arithmetic.allows_fp16_pairs and n_features >= 7
     _, own = NarrowPulls.shape(n_features, arithmetic.allows_float32)
     fits_narrow = arithmetic.starts_near and n_clusters <= own * WARP_SIZE
-    if fits_narrow and not (can_split and n_features * n_clusters > 512):
+    if fits_narrow and not (can_split and n_features > 8):
         return NarrowPulls
     if not can_split:
         return Float64Pulls

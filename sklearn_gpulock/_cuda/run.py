@@ -12,7 +12,7 @@ from .assignment import Assigner
 from .compiler import Kernel
 from .launch import WARP_SIZE, Launch, as_rows, filled, round_up
 from .pulls import Pulls
-from .transfer import to_current_gpu
+from .transfer import download, to_current_gpu
 
 PROGRESS = np.dtype(
     [
@@ -89,8 +89,7 @@ class CudaDescent:
         return Progress(status, n_iter, latest_move == self._latest_sweep + 1, shift)
 
     def centers(self) -> Array:
-        centers: Array = self._centers[self._queued % 2].get()
-        return centers
+        return download(self._centers[self._queued % 2])
 
 
 class CudaRun(CudaDescent):
@@ -110,8 +109,7 @@ class CudaRun(CudaDescent):
         super().__init__(centers, fit, accumulator, prepare_sweep)
 
     def totals(self) -> Array:
-        totals: Array = self._totals.get()
-        return totals
+        return download(self._totals)
 
     def labels(self) -> DeviceArray:
         return self._labels[self._latest_sweep % 2]

@@ -20,7 +20,7 @@ from .distances import DistanceBatches
 from .pulls import choose_pulls
 from .run import CudaDescent, CudaRun, fuzzy_descent
 from .segments import SegmentAccumulator
-from .transfer import to_current_gpu
+from .transfer import download, to_current_gpu
 
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
 _MOST_QUEUED_ITERATIONS = 10
@@ -39,6 +39,7 @@ class CudaRows:
         self._rows = to_current_gpu(rows)
         self._weights = None if weights is None else to_current_gpu(weights)
         self._strategy, self._lock = strategy, lock
+        self._latest_centers: tuple[Array | None, DeviceArray] = (None, None)
 
     def take(self, rows: Array) -> Array:
         return survey.take_rows(self._rows, rows)
@@ -49,6 +50,7 @@ class CudaRows:
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         self._frame, self._n_clusters = frame, n_clusters
+        vars(self).pop("_assigner", None)
 
     @cached_property
     def _assigner(self) -> Assigner:
@@ -91,18 +93,20 @@ class CudaRows:
 
     def nearest(self, centers: Array) -> DeviceArray:
         labels = cupy.empty(self.shape[0], np.int32)
-        for launch in self._assigner.launches(to_current_gpu(centers), labels, None):
+        for launch in self._assigner.launches(self._on_gpu(centers), labels, None):
             launch()
         return labels
 
     def quality(self, centers: Array, labels: DeviceArray) -> Quality:
-        return measures.quality(self._rows, self._weights, centers, labels)
+        return measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)
 
     def farthest(self, centers: Array, labels: DeviceArray, count: int) -> tuple[Array, Array]:
-        return measures.farthest(self._rows, self._weights, centers, labels, count)
+        return measures.farthest(self._rows, self._weights, self._on_gpu(centers), labels, count)
 
     def distances(self, centers: Array) -> DeviceArray:
-        return DistanceBatches(self._rows, centers, self.dtype).distances(self._came_from_host)
+        return DistanceBatches(self._rows, self._on_gpu(centers), self.dtype).distances(
+            self._came_from_host
+        )
 
     def memberships(self, centers: Array, m: float) -> DeviceArray:
         return self._distance_batches(centers, m).memberships(m, self._came_from_host)
@@ -118,11 +122,18 @@ class CudaRows:
 
     def _distance_batches(self, centers: Array, m: float) -> DistanceBatches:
         in_float32 = float32_serves(m, self._frame, self._summary, centers)
-        return DistanceBatches(self._rows, centers, np.float32 if in_float32 else np.float64)
+        return DistanceBatches(
+            self._rows, self._on_gpu(centers), np.float32 if in_float32 else np.float64
+        )
 
     def to_host(self, array: DeviceArray) -> Array:
-        on_host: Array = array.get()
-        return on_host
+        return download(array)
+
+    def _on_gpu(self, centers: Array) -> DeviceArray:
+        """Upload centres, unless they are the ones that the previous call was about."""
+        if self._latest_centers[0] is not centers:
+            self._latest_centers = (centers, to_current_gpu(centers))
+        return self._latest_centers[1]
 
 
 @contextmanager

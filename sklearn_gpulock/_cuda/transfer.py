@@ -6,7 +6,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .._engine.protocols import DeviceArray
+from .._engine.protocols import Array, DeviceArray
+from . import staging
 
 
 def borrow(array: Any) -> DeviceArray:
@@ -43,11 +44,24 @@ def to_current_gpu(matrix: Any) -> DeviceArray:
     """Return a NumPy or CuPy array on the current GPU, in place if it is there already."""
     if isinstance(matrix, cupy.ndarray):
         return cupy.asarray(matrix)
-    if not (matrix.flags.c_contiguous or matrix.flags.f_contiguous):
-        matrix = np.ascontiguousarray(matrix)
-    uploaded = cupy.empty(matrix.shape, matrix.dtype, "C" if matrix.flags.c_contiguous else "F")
-    uploaded.set(matrix)
+    if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
+        return to_current_gpu(matrix.T).T
+    uploaded = cupy.empty(matrix.shape, matrix.dtype)
+    if matrix.nbytes < staging.LEAST_BYTES:
+        uploaded.set(np.ascontiguousarray(matrix))
+    else:
+        staging.upload(matrix, uploaded)
     return uploaded
+
+
+def download(array: DeviceArray, out: Array | None = None) -> Array:
+    """Return a copy in NumPy."""
+    if array.nbytes < staging.LEAST_BYTES or not array.flags.c_contiguous:
+        return array.get(out=out)
+    result = np.empty(array.shape, array.dtype) if out is None else out
+    with array.device:
+        staging.download(array, result)
+    return result
 
 
 def hand_back(result: Any, X: Any) -> Any:

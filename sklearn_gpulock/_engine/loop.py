@@ -22,11 +22,13 @@ from .protocols import (
     Status,
 )
 from .relocation import relocate_empty_clusters
-from .survey import check_values, describe_sample, sample_rows
+from .survey import check_values, describe_sample, frame_around, frame_of, sample_rows
 
 # Fuzzy runs that reach one optimum differ by rounding and by where they stopped. A later one must
 # gain more than this fraction, or that noise would decide how the clusters are numbered.
 _OBJECTIVE_TIE = 1e-5
+# Enough to tell the size of the rows to within a factor that only speed depends on.
+_FEW_ROWS = 16
 
 
 class Clustering(NamedTuple):
@@ -47,12 +49,12 @@ def set_up_fit(
     check_values(summary.largest, n_rows)
     source.prepare(frame, n_clusters)
     grid = choose_grid(source.dtype, n_rows, summary, spread, source.weights)
-    return Fit(n_clusters, max_iter, tol * summary.mean_variance(n_rows), grid, m)
+    return Fit(n_clusters, max_iter, tol * summary.mean_variance(n_rows), grid, frame, m)
 
 
 def set_up_prediction(source: Source, centers: Array) -> None:
     """Check the values, and fit the screen around the centres."""
-    frame, _ = describe_sample(centers[sample_rows(len(centers))])
+    frame = frame_around(centers, frame_of(source.take(sample_rows(source.shape[0])[:_FEW_ROWS])))
     check_values(source.summarize(frame.origin).largest, source.shape[0])
     source.prepare(frame, len(centers))
 
@@ -64,7 +66,7 @@ def best_of_restarts(
     stopped = _restarts(source, fit, seed, n_init, verbose)
     if fit.m is None:
         return _lowest_inertia(source, fit, stopped)
-    return _lowest_objective(source, fit.m, stopped)
+    return _lowest_objective(source, fit, fit.m, stopped)
 
 
 def hard_update(source: Source, fit: Fit, centers: Array) -> Array:
@@ -123,7 +125,7 @@ def _lowest_inertia(
 
 
 def _lowest_objective(
-    source: Source, m: float, stopped: Iterator[tuple[Descent, Progress]]
+    source: Source, fit: Fit, m: float, stopped: Iterator[tuple[Descent, Progress]]
 ) -> Clustering:
     """Compare the runs without labels, and label the rows for the winner alone."""
 
@@ -136,6 +138,8 @@ def _lowest_objective(
     for result in results:
         if result[0].objective < best.objective * (1 - _OBJECTIVE_TIE):
             best, centers, progress = result
+    # Fuzzy centres can end far closer together than the rows are.
+    source.prepare(frame_around(centers, fit.frame), fit.n_clusters)
     labels = source.nearest(centers)
     return Clustering(centers, labels, source.quality(centers, labels), progress, best)
 

@@ -25,6 +25,7 @@ class Fit:
     threshold: float
     """The fit stops once the summed squared centre shift is within this."""
     grid: Grid
+    frame: Frame
     m: float | None = None
     """The exponent of fuzzy c-means, or None for k-means."""
 
@@ -131,7 +132,7 @@ class Source(Protocol):
         """Make one pass over all rows. NaN and infinity show in the result, unannounced."""
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
-        """Set up the screen. Called once, before any of the methods below."""
+        """Set up the screen, before any of the methods below and again for other centres."""
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
         """Return the row numbers that greedy k-means++ picks, `first_row` included.

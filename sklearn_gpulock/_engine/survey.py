@@ -17,6 +17,8 @@ _FEWEST_DEVIATIONS = 8
 _GOLDEN_STEPS = np.arange(1, SAMPLE_SIZE + 1) * (math.sqrt(5) - 1) / 2 % 1
 # Beyond these, underflow in the data's own dtype would show in the screens' error bounds.
 _SCALE_EXPONENT_LIMIT = {4: 80, 8: 400}
+# Scaled up by this much, rows 30 times as far out as a typical one still fit in fp16.
+_ROW_HEADROOM = 2.0**9
 
 
 class Frame(NamedTuple):
@@ -62,8 +64,25 @@ def describe_sample(sample: Any) -> tuple[Frame, NDArray[np.float64]]:
 
     The spread is the median of the non-zero distances to the median, or 0 where too few are seen.
     """
-    origin = np.zeros(sample.shape[1], sample.dtype)
+    frame, used, deviations = _frame_and_deviations(sample)
     spread = np.zeros(sample.shape[1])
+    spread[used] = _median_above_zero(deviations.T, _FEWEST_DEVIATIONS)
+    return frame, spread
+
+
+def frame_of(sample: Any) -> Frame:
+    return _frame_and_deviations(sample)[0]
+
+
+def frame_around(centers: NDArray[Any], rows: Frame) -> Frame:
+    """Return a frame that tells final centres apart however close they are, and holds the rows."""
+    origin, scale = frame_of(centers[sample_rows(len(centers))])
+    return Frame(origin, min(scale, rows.scale * _ROW_HEADROOM))
+
+
+def _frame_and_deviations(sample: Any) -> tuple[Frame, Any, NDArray[np.float64]]:
+    """Return the frame, the features that hold a value, and their distances to the origin."""
+    origin = np.zeros(sample.shape[1], sample.dtype)
     used: Any = slice(None)
     if sparse.issparse(sample):
         used = np.unique(sample.indices)
@@ -74,12 +93,12 @@ def describe_sample(sample: Any) -> tuple[Frame, NDArray[np.float64]]:
     origin[used] = by_feature[:, (len(sample) - 1) // 2]
     with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
         deviations = np.abs(sample - origin[used], dtype=np.float64)
-    spread[used] = _median_above_zero(deviations.T, _FEWEST_DEVIATIONS)
 
-    (radius,) = _median_above_zero(deviations.max(axis=1, initial=0)[np.newaxis], 1)
+    radii = np.sort(deviations.max(axis=1, initial=0))
+    radius = radii[len(radii) - 1 - np.count_nonzero(radii) // 2]
     limit = _SCALE_EXPONENT_LIMIT[origin.itemsize]
     exponent = min(max(2 - math.frexp(radius)[1], -limit), limit)
-    return Frame(origin, 2.0**exponent), spread
+    return Frame(origin, 2.0**exponent), used, deviations
 
 
 def _median_above_zero(values: NDArray[Any], fewest: int) -> NDArray[Any]:

@@ -25,9 +25,9 @@ def to_host(array: Any) -> Any:
     """Copy a GPU array to NumPy, and pass anything else through."""
     if home_gpu(array) is None:
         return array
-    from .._cuda.transfer import borrow
+    from .._cuda.transfer import borrow, download
 
-    return borrow(array).get()
+    return download(borrow(array))
 
 
 def in_kind_of(X: Any, result: DeviceArray) -> Any:
@@ -105,11 +105,13 @@ def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:
     centers = to_host(centers)
     if sparse.issparse(centers):
         centers = centers.toarray()
-    checked: Array = check_array(centers, dtype=rows.dtype, order="C", copy=True, input_name="init")
+    checked: Array = check_array(
+        centers, dtype=rows.dtype, order="C", copy=True, ensure_all_finite=False, input_name="init"
+    )
     mismatch = f"The shape of the initial centers {checked.shape} does not match the number of"
     if checked.shape[0] != n_clusters:
         raise ValueError(f"{mismatch} clusters {n_clusters}.")
     if checked.shape[1] != rows.shape[1]:
         raise ValueError(f"{mismatch} features of the data {rows.shape[1]}.")
-    check_values(np.abs(checked).max(axis=0), rows.shape[0], "init")
+    check_values(np.maximum(checked.max(axis=0), -checked.min(axis=0)), rows.shape[0], "init")
     return checked

@@ -47,7 +47,7 @@ struct Slice {
 
 // `scope` says where a block adds its runs: to a shared table, merged at the end, or the global one.
 template <typename T, int WORDS, typename Guard, Scope scope>
-__global__ void __launch_bounds__(THREADS, WORDS == 1 ? 4 : 2)
+__global__ void __launch_bounds__(THREADS, WORDS == 1 ? 3 : 2)
 accumulate(Moves<T> moves, Grid grid, Table global_table, Division division, int shared_locks,
            Progress* progress) {
   using Adder = RunAdder<T, WORDS>;

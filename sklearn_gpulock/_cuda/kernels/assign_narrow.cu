@@ -23,28 +23,37 @@ __device__ float to_screen(const Frame<T>& frame, T value, int feature) {
   return frame.place(value, centred ? frame.origin.at(0, feature) : T(0));
 }
 
-// FEATURES is at least rows.n_features. Each thread labels ROWS rows.
-template <typename T, int FEATURES, int ROWS>
-__global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
-assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
-              const Progress* progress) {
-  static_assert(FEATURES <= 32, "RELATIVE_DOUBT covers sums of up to 32 terms");
-  constexpr int PADDED = (FEATURES + 3) / 4 * 4;
-  __shared__ __align__(16) float tile[TILE_CENTERS][PADDED];
-  if (is_frozen(progress)) return;
-  const Rows<T> rows = any_rows.template with_features<FEATURES>();
+template <typename T, int PADDED>
+__device__ void load_tile(float (&tile)[TILE_CENTERS][PADDED], const Rows<T>& centers, int first_center,
+                          const Frame<T>& frame) {
+  const int count = min(TILE_CENTERS, int(centers.n_rows) - first_center);
+  __syncthreads();  // the previous tile is still being read
+#pragma unroll 1
+  for (int cell = threadIdx.x; cell < count * PADDED; cell += THREADS) {
+    const int place = cell / PADDED, feature = cell % PADDED;
+    const T value = feature < centers.n_features ? centers.at(first_center + place, feature) : T(0);
+    tile[place][feature] = to_screen(frame, value, feature);
+  }
+  __syncthreads();
+}
 
-  const Index first_row = Index(blockIdx.x) * THREADS * ROWS + threadIdx.x;
-  float x[ROWS][PADDED];
+// Labels `first_row` and every THREADS-th row after it, ROWS in all.
+template <int FEATURES, int ROWS, typename T, int PADDED>
+__device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& centers,
+                           const Frame<T>& frame, float (&tile)[TILE_CENTERS][PADDED], int* labels) {
+  const int n_rows = rows.n_rows, n_centers = centers.n_rows;
+  float x[ROWS][PADDED] = {};
   // Distances compare as unsigned integers, which puts infinity and NaN last.
   unsigned best[ROWS], second[ROWS];
   int label[ROWS];
+  Rows<T> own = rows;  // its row 0 is the next to load
+  own.data = rows.address(first_row, 0);
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r) {
-    const Index row = min(first_row + r * THREADS, rows.n_rows - 1);
+  for (int r = 0; r < ROWS; ++r, own.data += THREADS * rows.row_stride) {
 #pragma unroll
     for (int feature = 0; feature < PADDED; feature += 4) {
-      const auto four = rows.four_at(row, feature);
+      typename Rows<T>::Four four{};
+      if (first_row + r * THREADS < n_rows) four = own.four_at(0, feature);
 #pragma unroll
       for (int i = 0; i < 4; ++i) x[r][feature + i] = to_screen(frame, four[i], feature + i);
     }
@@ -52,15 +61,9 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
     label[r] = 0;
   }
 
-  for (int first_center = 0; first_center < centers.n_rows; first_center += TILE_CENTERS) {
-    const int count = min(TILE_CENTERS, int(centers.n_rows) - first_center);
-    __syncthreads();  // the previous tile is still being read
-    for (int cell = threadIdx.x; cell < count * PADDED; cell += THREADS) {
-      const int place = cell / PADDED, feature = cell % PADDED;
-      const T value = feature < rows.n_features ? centers.at(first_center + place, feature) : T(0);
-      tile[place][feature] = to_screen(frame, value, feature);
-    }
-    __syncthreads();
+  for (int first_center = 0; first_center < n_centers; first_center += TILE_CENTERS) {
+    const int count = min(TILE_CENTERS, n_centers - first_center);
+    if (n_centers > TILE_CENTERS) load_tile(tile, centers, first_center, frame);
 
     unsigned best_before[ROWS];
 #pragma unroll
@@ -94,18 +97,18 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) limit = fmaf(x[r][f] * NARROWING_DOUBT, x[r][f], limit);
     }
-    const Index row = first_row + r * THREADS;
+    const int row = first_row + r * THREADS;
     const bool is_sure = limit < infinity() && second[r] > __float_as_uint(limit);
-    if (row < rows.n_rows && is_sure) labels[row] = label[r];
-    if (row < rows.n_rows && !is_sure) doubtful |= 1u << r;
+    if (row < n_rows && is_sure) labels[row] = label[r];
+    if (row < n_rows && !is_sure) doubtful |= 1u << r;
   }
 
   // The warp settles its doubtful rows together, one after another.
   while (const unsigned doubters = __ballot_sync(WHOLE_WARP, doubtful != 0)) {
     const int doubter = __ffs(doubters) - 1;
-    const Index row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);
+    const int row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);
     Nearest nearest;
-    for (int center = lane_id(); center < centers.n_rows; center += WARP_SIZE) {
+    for (int center = lane_id(); center < n_centers; center += WARP_SIZE) {
       nearest.offer(exact_distance(rows, row, centers, center), center);
     }
     const int center = nearest.among_lanes<WARP_SIZE>();
@@ -113,5 +116,23 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
       labels[row] = center;
       doubtful &= doubtful - 1;
     }
+  }
+}
+
+// FEATURES is at least rows.n_features. Each thread labels ROWS rows at a time.
+template <typename T, int FEATURES, int ROWS>
+__global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
+assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
+              const Progress* progress) {
+  static_assert(FEATURES <= 32, "RELATIVE_DOUBT covers sums of up to 32 terms");
+  __shared__ __align__(16) float tile[TILE_CENTERS][(FEATURES + 3) / 4 * 4];
+  if (is_frozen(progress)) return;
+  const Rows<T> rows = any_rows.template with_features<FEATURES>();
+  if (centers.n_rows <= TILE_CENTERS) load_tile(tile, centers, 0, frame);
+
+  const int n_rows = rows.n_rows, stride = gridDim.x * THREADS * ROWS;
+  for (int first = blockIdx.x * THREADS * ROWS; first < n_rows; first += stride) {
+    if (const int ahead = first + stride + threadIdx.x * ROWS; ahead < n_rows) prefetch(rows.address(ahead, 0));
+    label_rows<FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels);
   }
 }

@@ -3,6 +3,26 @@
 
 #include "screen.cuh"
 
+// Sets bit i if values[i] < limit. It is all FMAs, which run at twice the rate of comparisons and
+// shifts: one saturates to 0 or 1, and one doubles that into the last bits of a float.
+template <int N>
+__device__ unsigned bits_below(const float (&values)[N], float limit) {
+  // A limit kept away from 0 differs from any other float by at least 1 / STEEP.
+  constexpr float LEAST_LIMIT = 0x1p-30f, STEEP = 0x1p56f;
+  const float steep_limit = (fabsf(limit) < LEAST_LIMIT ? LEAST_LIMIT : limit) * STEEP;
+  unsigned halves[2] = {};
+#pragma unroll
+  for (int half = 0; half < N / 16; ++half) {
+    float bits = 0x1p7f;  // ends as 2^23, whose last place is 1
+#pragma unroll
+    for (int i = 15; i >= 0; --i) {
+      bits = fmaf(bits, 2, fma_within_unit(values[16 * half + i], -STEEP, steep_limit));
+    }
+    halves[half] = __float_as_uint(bits);
+  }
+  return __byte_perm(halves[0], halves[1], 0x5410);
+}
+
 struct Candidates {
   float margin;
   float lowest = infinity();
@@ -25,13 +45,16 @@ struct Candidates {
     }
     lowest = min(lowest, least[0]);
 
-    // One subtraction and one shift per score collect the sign bits.
+#ifdef SHIFTS
     const float limit = lowest + margin;
     unsigned below = 0;
 #pragma unroll
     for (int i = N - 1; i >= 0; --i) {
       below = __funnelshift_l(__float_as_uint(values[i] - limit), below, 1);
     }
+#else
+    const unsigned below = bits_below(values, lowest + margin);
+#endif
     if (below != 0) {
       only_first = first;
       only_bits = stripes == 0 ? below : ~0u;

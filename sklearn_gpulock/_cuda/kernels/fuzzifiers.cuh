@@ -28,7 +28,8 @@ struct RowWeights {
 template <typename Real>
 struct Square {
   static constexpr bool IS_FLOAT = sizeof(Real) == sizeof(float);
-  // A row this near is on the centre. It then pulls on no centre that is much farther.
+  // Callers add this to a squared distance that may be 0. A row this near is on the centre, and
+  // pulls on no centre that is much farther.
   static constexpr Real FLOOR = IS_FLOAT ? 0x1p-90 : 0x1p-800;
   static constexpr Real MUCH_FARTHER = IS_FLOAT ? 0x1p64 : 0x1p700;
   static constexpr Real FIRST_GAIN = IS_FLOAT ? 0x1p120 : 0x1p1000;
@@ -37,7 +38,7 @@ struct Square {
 
   __device__ explicit Square(double /*m*/) {}
 
-  __device__ Real nearness(Real squared) const { return reciprocal(max(squared, FLOOR)); }
+  __device__ Real nearness(Real squared) const { return reciprocal(squared); }
 
   template <int N>
   __device__ Tally tally(const Real (&nearness)[N]) const {
@@ -57,21 +58,21 @@ struct Square {
     return {factor, tally * FLOOR > Real(0.5) ? -factor * MUCH_FARTHER : 0};
   }
   __device__ Real level(Real nearness, RowFactor<Real> row) const {
-    return within_unit(fma(nearness, row.first, row.second));
+    return fma_within_unit(nearness, row.first, row.second);
   }
 
   __device__ static constexpr Real level_of_bits(int bits) { return Real(1ll << bits / 2); }
   __device__ Real gain_for(Real level, Real target) const { return target * reciprocal(level); }
   __device__ Real boosted(Real level, Real gain) const { return level * gain; }
   __device__ Real pull(Real boosted) const { return boosted * boosted; }
-  __device__ Real rescaling(Real gain, Real lower) const { return pull(lower / gain); }
+  __device__ Real rescaling(Real gain, Real lower) const { return pull(lower == gain ? 1 : lower * reciprocal(gain)); }
   __device__ double log2_of_gain(Real gain) const { return 2 * log2(double(gain)); }
 };
 
 // Any m, where nearness is -log2(d^2) and only differences from the nearest are exponentiated.
 template <typename Real>
 struct Power {
-  static constexpr Real ON_CENTER = 1e30;
+  static constexpr Real FLOOR = 0, ON_CENTER = 1e30;
   // Too little to boost what a row on one centre leaves for the others.
   static constexpr Real FIRST_GAIN = 1e20;
 

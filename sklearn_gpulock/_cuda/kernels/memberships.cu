@@ -52,8 +52,8 @@ struct TeamRow {
 
   // The membership relative to the nearest centre's. `exponent` is 2 / (m - 1).
   __device__ Real ratio(Real distance, Real exponent) const {
-    const Real quotient = distance == nearest ? 1 : nearest / distance;
-    return exponent == 2 ? quotient * quotient : exp2(log2(quotient) * exponent);
+    const Real quotient = distance == nearest ? 1 : nearest * reciprocal(distance);
+    return exponent == 2 ? quotient * quotient : binary_exp(log2(quotient) * exponent);
   }
 };
 

@@ -25,8 +25,8 @@ struct RunAdder {
   static constexpr int PASS_FEATURES = PER_LANE * WARP_SIZE;
   // The weight column follows the last feature.
   static constexpr int STAGING_COLUMNS = PASS_FEATURES + 1;
-  // Turns ahead at which a team asks its row into the L2 cache.
-  static constexpr int LOOK_AHEAD = 4;
+  // Rows that a team loads before it adds the first.
+  static constexpr int IN_FLIGHT = WORDS == 1 ? 4 : 2;
   using Staging = Word[WORDS * STAGING_COLUMNS];
 
   const Moves<T>& moves;
@@ -49,7 +49,7 @@ struct RunAdder {
   }
 
   // Calls add(addends, column, width) for each pass over `n_features` features from
-  // `first_feature` on. The last pass is one column wider, for the weights.
+  // `first_feature` on, a multiple of 4. The last pass is one column wider, for the weights.
   template <typename Add>
   __device__ void for_each_pass(const unsigned* entries, int n_entries, int first_feature,
                                 int n_features, Add add) const {
@@ -60,50 +60,53 @@ struct RunAdder {
     }
   }
 
+  __device__ void add_entry(Word (&sums)[PER_LANE + 1][WORDS], unsigned entry, const T* values,
+                            const double* scales) const {
+    const double sign = entry % 2 ? -1 : 1;
+    if (moves.weights == nullptr) {
+#pragma unroll
+      for (int i = 0; i < PER_LANE; ++i) {
+        add_digits(sums[i], widen(values[i]) * scales[i] * sign, grid.digit_base);
+      }
+      sums[PER_LANE][0] += entry % 2 ? -Word(grid.digit_base) : Word(grid.digit_base);
+    } else {
+      const double weight = __ldg(moves.weights + entry / 2) * grid.weight_scale * sign;
+#pragma unroll
+      for (int i = 0; i <= PER_LANE; ++i) {
+        const double value = i < PER_LANE ? widen(values[i]) : 1.0;
+        add_weighted_digits(sums[i], value * scales[i], weight, grid.digit_base);
+      }
+    }
+  }
+
   // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
   __device__ Span sum(const unsigned* entries, int n_entries, int first_feature, int n_features) const {
     const int member = lane_id() & (team_size - 1), team_shift = __ffs(team_size) - 1;
-    int features[PER_LANE];
+    // A lane past the end repeats the last features, which spares the loop a branch.
+    const int first = first_feature + min(member, (n_features - 1) / PER_LANE) * PER_LANE;
     double scales[PER_LANE + 1];
 #pragma unroll
-    for (int i = 0; i < PER_LANE; ++i) {
-      // A lane past the end repeats the last feature, which spares the loop a branch.
-      features[i] = first_feature + min(member + i * team_size, n_features - 1);
-      scales[i] = __ldg(grid.scales + features[i]);
-    }
+    for (int i = 0; i < PER_LANE; ++i) scales[i] = __ldg(grid.scales + min(first + i, moves.rows.n_features));
     scales[PER_LANE] = grid.digit_base;
 
     const int teams = WARP_SIZE >> team_shift;
-    T next[PER_LANE];
-    const auto load = [&](int e) {
-      if (e >= n_entries) return;
-#pragma unroll
-      for (int i = 0; i < PER_LANE; ++i) next[i] = moves.rows.at(entries[e] / 2, features[i]);
-    };
-    load(lane_id() >> team_shift);
-
     Word sums[PER_LANE + 1][WORDS] = {};
-    for (int e = lane_id() >> team_shift; e < n_entries; e += teams) {
-      const Index row = entries[e] / 2;
-      double values[PER_LANE + 1];
+    for (int start = lane_id() >> team_shift; start < n_entries; start += IN_FLIGHT * teams) {
+      typename Rows<T>::Four loaded[IN_FLIGHT];
 #pragma unroll
-      for (int i = 0; i <= PER_LANE; ++i) {
-        const double value = i < PER_LANE ? widen(next[i % PER_LANE]) : 1.0;
-        values[i] = (entries[e] % 2 ? -value : value) * scales[i];
-      }
-      load(e + teams);
-      if (const int ahead = e + LOOK_AHEAD * teams; ahead < n_entries) {
-        prefetch(moves.rows.address(entries[ahead] / 2, first_feature + min(member * PER_LANE, n_features - 1)));
-      }
-      if (moves.weights == nullptr) {
-#pragma unroll
-        for (int i = 0; i <= PER_LANE; ++i) add_digits(sums[i], values[i], grid.digit_base);
-      } else {
-        const double weight = __ldg(moves.weights + row) * grid.weight_scale;
-#pragma unroll
-        for (int i = 0; i <= PER_LANE; ++i) {
-          add_weighted_digits(sums[i], values[i], weight, grid.digit_base);
+      for (int turn = 0; turn < IN_FLIGHT; ++turn) {
+        if (start + turn * teams >= n_entries) break;
+        const unsigned row = entries[start + turn * teams] / 2;
+        if constexpr (PER_LANE == 4) {
+          loaded[turn] = moves.rows.four_at(row, first);
+        } else {
+          loaded[turn].values[0] = moves.rows.at(row, first);
         }
+      }
+#pragma unroll
+      for (int turn = 0; turn < IN_FLIGHT; ++turn) {
+        if (start + turn * teams >= n_entries) break;
+        add_entry(sums, entries[start + turn * teams], loaded[turn].values, scales);
       }
     }
 
@@ -120,7 +123,7 @@ struct RunAdder {
     __syncwarp();  // lanes may still be reading the previous addends
 #pragma unroll
     for (int i = 0; i <= PER_LANE; ++i) {
-      const int column = i < PER_LANE ? member + i * team_size : n_features;
+      const int column = i < PER_LANE ? member * PER_LANE + i : n_features;
       if (i < PER_LANE ? lane_id() < team_size && column < n_features : lane_id() == 0) {
 #pragma unroll
         for (int word = 0; word < WORDS; ++word) addends.at(word, column) = sums[i][word];

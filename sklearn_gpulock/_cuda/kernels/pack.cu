@@ -111,7 +111,11 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int n_steps,
     const bool exists = first_center + line < centers.n_rows;
     const bool fits = exists && norm < LARGEST_NORM;
     if (exists) extremes.include(make_float4(norm, norm, fits ? sqrtf(squared_residual) / norm : 0, 0));
-    packed.half_norms[first_center + line] = fits ? squared_norm / 2 : UNREACHABLE;
+
+    // Four sums are two places for each of two rows.
+    const int place = place_of_center(first_center + line);
+    float* sums = reinterpret_cast<float*>(packed.half_norms + place / 2);
+    sums[place % 2] = sums[place % 2 + 2] = fits ? squared_norm / 2 : UNREACHABLE;
   }
   extremes.include_warp();
   if (lane_id() == 0) {

@@ -1,7 +1,7 @@
 // The two ways in which the screen brings centres into shared memory and multiplies rows by them.
 //
 // Pieces of centres come round in order, again and again. Every warp of the block calls `multiply`
-// once for each of the `n_visits` pieces. It sets sums to rows * piece, or `adds` that to them.
+// once for each of the `n_visits` pieces. It adds rows * piece to the sums.
 #pragma once
 
 #include "ptx_hopper.cuh"
@@ -34,17 +34,13 @@ struct WarpProducts {
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS], bool adds) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS]) {
     finish_copies();
     __syncthreads();  // this buffer is complete, and no warp still reads the other
     const uint4* own = buffer() + lane_id() / 8 % 2 * TILE_CENTERS + lane_id() / 16 * 8 + lane_id() % 8;
     filling ^= 1;
     if (--visits_left > 0) fetch();
 
-    if (!adds) {
-#pragma unroll
-      for (int i = 0; i < FRAGMENTS * TILE_CENTERS / 2; ++i) (&sums[0][0][0])[i] = 0;
-    }
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
 #pragma unroll
@@ -104,10 +100,11 @@ struct WarpgroupProducts {
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS], bool adds) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS]) {
     control(current).barrier.wait(phase);
     __syncwarp();
     const unsigned piece = describe_lines(memory(current), TILE_CENTERS);
+    pin(sums);
     begin_products();
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
@@ -115,14 +112,12 @@ struct WarpgroupProducts {
       for (int f = 0; f < FRAGMENTS; ++f) {
 #pragma unroll
         for (int first = 0; first < TILE_CENTERS; first += 64) {
-          start_product(sums[f][first / 8], rows[f][step], piece + 2 * step * TILE_CENTERS + first,
-                        adds || step > 0);
+          start_product(sums[f][first / 8], rows[f][step], piece + 2 * step * TILE_CENTERS + first);
         }
       }
     }
     finish_products();
-#pragma unroll
-    for (int i = 0; i < FRAGMENTS * TILE_CENTERS / 2; ++i) pin((&sums[0][0][0])[i]);
+    pin(sums);
 
     if (refills_left > 0) {
       const unsigned last_warp = blockDim.x / WARP_SIZE - 1;

@@ -68,7 +68,6 @@ __device__ inline float from_half(unsigned short half) {
 __device__ inline double reciprocal(double value) { return 1 / value; }
 __device__ inline double binary_log(double value) { return log2(value); }
 __device__ inline double binary_exp(double value) { return exp2(value); }
-__device__ inline double within_unit(double value) { return min(max(value, 0.0), 1.0); }
 
 __device__ inline float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
@@ -85,7 +84,16 @@ __device__ inline float binary_exp(float value) {
   return value;
 }
 
-__device__ inline float within_unit(float value) { return __saturatef(value); }
+// ---- a * b + c, held between 0 and 1
+
+__device__ inline double fma_within_unit(double a, double b, double c) {
+  return min(max(fma(a, b, c), 0.0), 1.0);
+}
+
+__device__ inline float fma_within_unit(float a, float b, float c) {
+  asm("fma.rn.ftz.sat.f32 %0, %0, %1, %2;" : "+f"(a) : "f"(b), "f"(c));
+  return a;
+}
 
 // ---- Memory order
 

@@ -35,20 +35,18 @@ __device__ inline unsigned describe_lines(const uint4* first, unsigned n_lines) 
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// Starts sums (64 x 64) = a (64 x 16) * the described lines, plus the old sums if `adds`. Each warp
-// holds 16 rows, in the layouts of multiply_add.
-__device__ inline void start_product(float* sums, uint4 a, unsigned lines, bool adds) {
+// Starts sums (64 x 64) += a (64 x 16) * the described lines. Each warp holds 16 rows,
+// in the layouts of multiply_add.
+__device__ inline void start_product(float* sums, uint4 a, unsigned lines) {
   constexpr unsigned long long NEXT_EIGHT_LINES = 8ull << 32;
 #define EIGHT(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
                  "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-  asm volatile("{\n.reg .pred adds;\nsetp.ne.b32 adds, %37, 0;\n"
-               "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
                "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
                "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-               "{%32, %33, %34, %35}, %36, adds, 1, 1, 0;\n}"
+               "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
                : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
-               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(NEXT_EIGHT_LINES | lines),
-                 "r"(int(adds)));
+               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(NEXT_EIGHT_LINES | lines));
 #undef EIGHT
 }
 
@@ -56,5 +54,11 @@ __device__ inline void finish_products() {
   asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");
 }
 
-// Stops the compiler from moving a use of `value` above the wait for the product that writes it.
-__device__ inline void pin(float& value) { asm volatile("" : "+f"(value) :: "memory"); }
+// Stops the compiler from moving a use of the sums in between the start and the end of a product.
+__device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum) :: "memory"); }
+
+template <typename Sums, int N>
+__device__ void pin(Sums (&sums)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) pin(sums[i]);
+}

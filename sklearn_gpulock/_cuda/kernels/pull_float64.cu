@@ -74,11 +74,9 @@ pull_float64(Rows<T> rows, const double* levels, Frame<T> frame, double m, TileT
     const int own = down * EACH + c;
     const MeanMerger merger = tiles.open(slice, first_cluster + own, shard, sums[c][EACH],
                                          fuzzifier.log2_of_gain(gains[own]), across == 0);
-#pragma unroll
-    for (int f = 0; f < EACH; ++f) {
-      const int at = first_feature + across + f * SIDE;
-      if (first_cluster + own >= tiles.n_clusters || at >= rows.n_features) continue;
-      merger.merge(at, sums[c][f], widen(frame.origin.at(0, at)), 1 / frame.scale);
-    }
+    if (first_cluster + own >= tiles.n_clusters) continue;
+    merger.merge<EACH>(
+        1 / frame.scale, [&](int f) { return first_feature + across + f * SIDE; },
+        [&](int f) { return sums[c][f]; }, [&](int, int at) { return widen(frame.origin.at(0, at)); });
   }
 }

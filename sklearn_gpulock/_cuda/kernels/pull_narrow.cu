@@ -12,8 +12,8 @@ constexpr int LOOK_AHEAD = 8;
 
 // FEATURES is at least rows.n_features, and team_size * OWN at least the clusters. A warp is a shard.
 template <typename T, typename Real, template <typename> class Fuzzifier, int FEATURES, int OWN>
-__global__ void __launch_bounds__(THREADS, FEATURES <= 4 && sizeof(Real) == sizeof(float) ? 4 : 3)
-pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, double scale, double m,
+__global__ void __launch_bounds__(THREADS, 3)
+pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, double m,
             int team_size, TileTotals tiles, const Progress* progress) {
   constexpr int FOURS = (FEATURES + 3) / 4;
   if (is_frozen(progress)) return;
@@ -22,79 +22,85 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, double scale,
   const int shard = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
   const int first_cluster = lane_id() % team_size * OWN, teams = WARP_SIZE / team_size;
 
-  Real center[OWN][FEATURES], unless_real[OWN], gain[OWN];
+  // A centre that is only padding is so far off that its squared distance overflows.
+  constexpr Real FAR_OFF = sizeof(Real) == sizeof(float) ? 0x1p100 : 0x1p600;
+  Real center[OWN][FEATURES], gain[OWN];
 #pragma unroll
   for (int c = 0; c < OWN; ++c) {
     const bool exists = first_cluster + c < centers.n_rows;
 #pragma unroll
     for (int f = 0; f < FEATURES; ++f) {
-      const bool is_read = exists && f < rows.n_features;
-      center[c][f] = is_read ? widen(centers.at(first_cluster + c, f)) * scale : 0;
+      center[c][f] = !exists ? FAR_OFF : f < rows.n_features ? as<Real>(centers.at(first_cluster + c, f)) * scale : 0;
     }
-    unless_real[c] = exists ? 0 : infinity();
-    gain[c] = Fuzzifier<Real>::FIRST_GAIN;
+    gain[c] = exists ? fuzzifier.FIRST_GAIN : fuzzifier.level_of_bits(0);
   }
 
-  Real sums[OWN][FEATURES + 1] = {};  // the last is the weight
-  const int last_row = rows.n_rows - 1, stride = tiles.n_shards * teams;
-  const int team = lane_id() / team_size;
-  typename Rows<T>::Four x[FOURS];
+  const int n_rows = rows.n_rows, stride = tiles.n_shards * teams, team = lane_id() / team_size;
+  const Index step = stride * rows.row_stride;
+  Rows<T> ahead = rows;  // its row 0 is the next to load
+  ahead.data = rows.address(shard * teams + team, 0);
+  typename Rows<T>::Four x[FOURS] = {};
   const auto load = [&](int row) {
+    if (row < n_rows) {
 #pragma unroll
-    for (int i = 0; i < FOURS; ++i) x[i] = rows.four_at(min(row, last_row), 4 * i);
+      for (int i = 0; i < FOURS; ++i) x[i] = ahead.four_at(0, 4 * i);
+    }
+    if (row < n_rows - LOOK_AHEAD * stride) prefetch(ahead.data + LOOK_AHEAD * step);
+    ahead.data += step;
   };
   load(shard * teams + team);
 
-  for (int first_row = shard * teams; first_row <= last_row; first_row += stride) {
+  Real sums[OWN][FEATURES + 1] = {};  // the last is the weight
+  // No level is above that of 0 bits, so once the gains are below this they can stay.
+  constexpr Real LIMIT = Fuzzifier<Real>::level_of_bits(40);
+  bool gains_may_fall = true;
+  for (int first_row = shard * teams; first_row < n_rows; first_row += stride) {
     const int row = first_row + team;
     Real difference[OWN][FEATURES], nearness[OWN];
 #pragma unroll
     for (int c = 0; c < OWN; ++c) {
-      Real squared = unless_real[c];
+      Real squared = fuzzifier.FLOOR;
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) {
-        difference[c][f] = fma(as<Real>(x[f / 4][f % 4]), Real(scale), -center[c][f]);
+        difference[c][f] = fma(as<Real>(x[f / 4][f % 4]), scale, -center[c][f]);
         squared = fma(difference[c][f], difference[c][f], squared);
       }
       nearness[c] = fuzzifier.nearness(squared);
     }
     load(row + stride);
-    prefetch(rows.address(min(row + LOOK_AHEAD * stride, last_row), 0));
 
     Real weight_level = fuzzifier.level_of_bits(0);
-    if (weights.weights != nullptr || row > last_row) {
-      weight_level = fuzzifier.level_of_weight(row > last_row ? 0 : weights.at(row));
+    if (weights.weights != nullptr || row >= n_rows) {
+      weight_level = fuzzifier.level_of_weight(row < n_rows ? weights.at(row) : 0);
     }
     const auto tally = across_team(fuzzifier, fuzzifier.tally(nearness), team_size);
     const RowFactor<Real> factor = fuzzifier.factor(tally, weight_level);
-
-    Real boosted[OWN];
-    bool is_too_strong = false;
+    Real level[OWN];
 #pragma unroll
-    for (int c = 0; c < OWN; ++c) {
-      boosted[c] = fuzzifier.boosted(fuzzifier.level(nearness[c], factor), gain[c]);
-      is_too_strong |= boosted[c] > fuzzifier.level_of_bits(40);
-    }
-    if (is_too_strong) {
+    for (int c = 0; c < OWN; ++c) level[c] = fuzzifier.level(nearness[c], factor);
+
+    if (gains_may_fall) {
+      gains_may_fall = false;
 #pragma unroll
       for (int c = 0; c < OWN; ++c) {
-        const Real level = fuzzifier.level(nearness[c], factor);
-        const Real rescaling = lower_gain(fuzzifier, gain[c], level, fuzzifier.level_of_bits(0));
+        if (fuzzifier.boosted(level[c], gain[c]) > fuzzifier.level_of_bits(20)) {
+          const Real rescaling = lower_gain(fuzzifier, gain[c], level[c], fuzzifier.level_of_bits(0));
 #pragma unroll
-        for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
-        boosted[c] = fuzzifier.boosted(level, gain[c]);
+          for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
+        }
+        gains_may_fall |= gain[c] > LIMIT;
       }
     }
 #pragma unroll
     for (int c = 0; c < OWN; ++c) {
-      const Real pull = fuzzifier.pull(boosted[c]);
+      const Real pull = fuzzifier.pull(fuzzifier.boosted(level[c], gain[c]));
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) sums[c][f] = fma(pull, difference[c][f], sums[c][f]);
       sums[c][FEATURES] += pull;
     }
   }
 
-  const double inverse_scale = 1 / scale;
+  const double inverse_scale = 1 / double(scale);
 #pragma unroll
   for (int c = 0; c < OWN; ++c) {
     Real lowest = gain[c];
@@ -111,9 +117,8 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, double scale,
     const MeanMerger merger = tiles.open(0, first_cluster + c, shard, sums[c][FEATURES],
                                          fuzzifier.log2_of_gain(lowest), team == 0);
     if (team > 0 || first_cluster + c >= centers.n_rows) continue;
-#pragma unroll
-    for (int f = 0; f < FEATURES; ++f) {
-      if (f < rows.n_features) merger.merge(f, sums[c][f], center[c][f] * inverse_scale, inverse_scale);
-    }
+    merger.merge<FEATURES>(
+        inverse_scale, [](int f) { return f; }, [&](int f) { return double(sums[c][f]); },
+        [&](int f, int) { return center[c][f] * inverse_scale; });
   }
 }

@@ -119,13 +119,10 @@ struct PullSums {
           tiles.open(slice, first_cluster + c, shard, across_lanes<QUARTERS>(double(weights[c]), Sum()),
                      fuzzifier.log2_of_gain(gains[c]), quarter_id() == 0);
       if (first_cluster + c >= tiles.n_clusters) continue;
-#pragma unroll
-      for (int i = 0; i < 4 * STEPS; ++i) {
-        const int feature = slice * STEPS * STEP_FEATURES + row_in_tile(i);
-        if (feature >= tiles.n_features) break;
-        merger.merge(feature, sums[c / 2][i / 2][c % 2 * 2 + i % 2],
-                     widen(frame.origin.at(0, feature)), inverse_scale);
-      }
+      merger.merge<4 * STEPS>(
+          inverse_scale, [&](int i) { return slice * STEPS * STEP_FEATURES + row_in_tile(i); },
+          [&](int i) { return double(sums[c / 2][i / 2][c % 2 * 2 + i % 2]); },
+          [&](int, int feature) { return widen(frame.origin.at(0, feature)); });
     }
   }
 };
@@ -133,7 +130,7 @@ struct PullSums {
 // Replaces the estimates that are too small to trust by direct differences.
 __device__ inline void remeasure(Share& squared, const float (&least)[8], const Rows<float>& rows,
                                  int first_row, const Rows<float>& centers, int first_cluster,
-                                 float scale) {
+                                 float scale, float floor) {
   bool any = false;
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
@@ -145,8 +142,8 @@ __device__ inline void remeasure(Share& squared, const float (&least)[8], const 
   for (int i = 0; i < 32; ++i) pending |= unsigned(squared[i / 8][i % 8] < least[i % 8]) << i;
   for (; pending != 0; pending &= pending - 1) {
     const int slot = __ffs(pending) - 1;
-    const Index row = min(Index(first_row + row_in_tile(slot % 8)), rows.n_rows - 1);
-    const float direct = share_of_distance<1>(rows, row, centers, first_cluster + slot / 8, scale);
+    const int row = first_row + row_in_tile(slot % 8);
+    const float direct = floor + share_of_distance<1>(rows, row, centers, first_cluster + slot / 8, scale);
 #pragma unroll
     for (int i = 0; i < 32; ++i) squared[i / 8][i % 8] = i == slot ? direct : squared[i / 8][i % 8];
   }
@@ -218,7 +215,7 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     Share share;
 #pragma unroll
     for (int i = 0; i < 32; ++i) share[i / 8][i % 8] = product(i / 8, i % 8);
-    remeasure(share, least, rows, tile * TILE_ROWS, centers, first_cluster, frame.scale);
+    remeasure(share, least, rows, tile * TILE_ROWS, centers, first_cluster, frame.scale, fuzzifier.FLOOR);
 
     Tally tallies[8];
 #pragma unroll

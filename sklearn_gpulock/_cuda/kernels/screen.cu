@@ -31,28 +31,34 @@ struct WarpRows {
   }
 };
 
-// Adds the halves of the squared norms to a tile's products, and offers the scores to each row.
+// Starts a tile's scores at the halves of its centres' squared norms.
 template <int FRAGMENTS, int COLUMNS>
-__device__ void score_tile(const float (&sums)[FRAGMENTS][COLUMNS][4], const float* half_norms,
-                           int tile, Candidates (&candidates)[2 * FRAGMENTS]) {
+__device__ void start_scores(float (&sums)[FRAGMENTS][COLUMNS][4], const float4* half_norms, int tile) {
+  const float4* own = half_norms + tile * COLUMNS * QUARTERS + quarter_id();
+#pragma unroll
+  for (int j = 0; j < COLUMNS; ++j) {
+    const float4 norms = __ldg(own + j * QUARTERS);
+#pragma unroll
+    for (float(&columns)[COLUMNS][4] : sums) {
+      columns[j][0] = norms.x, columns[j][1] = norms.y, columns[j][2] = norms.z, columns[j][3] = norms.w;
+    }
+  }
+}
+
+template <int FRAGMENTS, int COLUMNS>
+__device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int tile,
+                             Candidates (&candidates)[2 * FRAGMENTS]) {
   constexpr int TILE_SCORES = 2 * COLUMNS;
   constexpr int AT_ONCE = TILE_SCORES < STRIPE_SCORES ? TILE_SCORES : STRIPE_SCORES;
-  const float* own_norms = half_norms + center_of_score(tile * TILE_SCORES, quarter_id());
 #pragma unroll
   for (int first = 0; first < TILE_SCORES; first += AT_ONCE) {
-    float scores[2 * FRAGMENTS][AT_ONCE];
 #pragma unroll
-    for (int i = 0; i < AT_ONCE; i += 4) {
-      const float4 four = __ldg(reinterpret_cast<const float4*>(own_norms + center_of_score(first + i, 0)));
-      const float norms[4] = {four.x, four.y, four.z, four.w};
+    for (int r = 0; r < 2 * FRAGMENTS; ++r) {
+      float scores[AT_ONCE];
 #pragma unroll
-      for (int j = 0; j < 8 * FRAGMENTS; ++j) {
-        const int r = j / 4, score = first + i + j % 4;
-        scores[r][score - first] = sums[r / 2][score / 2][r % 2 * 2 + score % 2] + norms[j % 4];
-      }
+      for (int i = 0; i < AT_ONCE; ++i) scores[i] = sums[r / 2][(first + i) / 2][r % 2 * 2 + i % 2];
+      candidates[r].consider(scores, tile * TILE_SCORES + first);
     }
-#pragma unroll
-    for (int r = 0; r < 2 * FRAGMENTS; ++r) candidates[r].consider(scores[r], tile * TILE_SCORES + first);
   }
 }
 
@@ -102,19 +108,20 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
     for (int tile = 0; tile < centers.n_tiles; ++tile) {
       const bool is_last_tile = tile == centers.n_tiles - 1;
       float sums[FRAGMENTS][TILE_CENTERS / 8][4];
+      start_scores(sums, centers.half_norms, tile);
       if constexpr (CHUNKED) {
         for (int chunk = 0; chunk < n_chunks; ++chunk) {
           const bool is_last = chunk == n_chunks - 1;
           WarpRows<FRAGMENTS, CHUNK_STEPS> next;
           next.load(rows, is_last && is_last_tile ? next_group : group, is_last ? 0 : (chunk + 1) * CHUNK_STEPS);
-          products.multiply(sums, x.parts, chunk > 0);
+          products.multiply(sums, x.parts);
           x = next;
         }
       } else {
-        products.multiply(sums, x.parts, false);
+        products.multiply(sums, x.parts);
         if (is_last_tile) x.load(rows, next_group, 0);
       }
-      score_tile(sums, centers.half_norms, tile, candidates);
+      offer_scores(sums, tile, candidates);
     }
 
 #pragma unroll

@@ -22,7 +22,7 @@ struct PackedRows {
 // centres, one piece per chunk of steps. A piece is [step][2][place], of eight halves each.
 struct PackedCenters {
   uint4* pieces;
-  float* half_norms;  // per centre: half its squared norm
+  float4* half_norms;  // halves of the squared norms, as the sums hold them: [8 places][quarter]
   float4* extremes;   // per 16 centres: a CenterExtremes
   int n_tiles;
   int n_chunks;

@@ -5,6 +5,9 @@
 constexpr int THREADS = 128;
 constexpr int WARPS = THREADS / WARP_SIZE;
 
+// The squared norm of a row that is only padding. No distance to it is near enough to remeasure.
+constexpr float FAR_FROM_ALL = 0x1p40f;
+
 // A warp per 16 lines. The grid covers the padding after the last line too.
 __global__ void __launch_bounds__(THREADS)
 split_lines(Rows<float> lines, Frame<float> frame, int are_centers, SplitLines split,
@@ -29,8 +32,9 @@ split_lines(Rows<float> lines, Frame<float> frame, int are_centers, SplitLines s
 #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const float squared_norm = across_lanes<QUARTERS>(squared_norms[i], Sum());
-    const bool is_padding = are_centers && line + 8 * i >= lines.n_rows;
-    if (quarter_id() == 0) split.squared_norms[line + 8 * i] = is_padding ? infinity() : squared_norm;
+    const bool is_padding = line + 8 * i >= lines.n_rows;
+    const float padding = are_centers ? infinity() : FAR_FROM_ALL;
+    if (quarter_id() == 0) split.squared_norms[line + 8 * i] = is_padding ? padding : squared_norm;
   }
 }
 

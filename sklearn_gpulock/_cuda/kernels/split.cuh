@@ -31,7 +31,7 @@ constexpr int SPLIT_SIZE = 2 * WARP_SIZE;
 
 struct SplitLines {
   uint4* fragments;      // [16 lines][step][SPLIT_SIZE]
-  float* squared_norms;  // infinite for a centre that is only padding
+  float* squared_norms;
   int n_steps;
 
   __device__ uint4* fragment(Index group, int step) const {

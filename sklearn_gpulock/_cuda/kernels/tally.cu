@@ -9,7 +9,7 @@ constexpr int TEAM = 8;
 
 // Replaces the estimates below `least` by direct differences, four at a time, a team for each.
 __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<float>& centers,
-                                 int first_center, float scale, float least, float (&squared)[4],
+                                 int first_center, float scale, float least, float floor, float (&squared)[4],
                                  float* stored) {
   unsigned pending = 0;
 #pragma unroll
@@ -21,7 +21,7 @@ __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<fl
     const int center = __shfl_sync(WHOLE_WARP, first_center + slot, __ffs(unserved) - 1);
     const float share = unserved ? share_of_distance<TEAM>(rows, row, centers, center, scale) : 0;
     const int turn = __popc(askers & ((1u << lane_id()) - 1));
-    const float answer = __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
+    const float answer = floor + __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
     if (pending != 0 && turn < WARP_SIZE / TEAM) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) squared[i] = i == slot ? answer : squared[i];
@@ -41,7 +41,7 @@ tally_estimates(Rows<float> rows, RowWeights weights, Rows<float> centers, doubl
   const Fuzzifier<float> fuzzifier(m);
   const int row = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
   const bool exists = row < rows.n_rows;
-  const float least = exists ? least_trusted(squared_norms[row], rows.n_features, doubt) : -infinity();
+  const float least = least_trusted(squared_norms[row], rows.n_features, doubt);
   float* line = squared + Index(row) * stride;
   const auto load = [&](int center) {
     const float far = infinity();
@@ -54,7 +54,7 @@ tally_estimates(Rows<float> rows, RowWeights weights, Rows<float> centers, doubl
     const int center = first + 4 * lane_id();
     float values[4] = {next.x, next.y, next.z, next.w};
     next = load(center + 4 * WARP_SIZE);
-    remeasure(rows, row, centers, center, scale, least, values, line + center);
+    remeasure(rows, row, centers, center, scale, least, fuzzifier.FLOOR, values, line + center);
 #pragma unroll
     for (int i = 0; i < 4; ++i) values[i] = fuzzifier.nearness(values[i]);
     tally = fuzzifier.merged(tally, fuzzifier.tally(values));
@@ -76,7 +76,7 @@ distances_to_levels(double* distances, int n_rows, int n_clusters, RowWeights we
   auto tally = fuzzifier.tally({fuzzifier.nearness(infinity())});
   for (int center = lane_id(); center < n_clusters; center += WARP_SIZE) {
     const double distance = line[center] * scale;
-    line[center] = fuzzifier.nearness(distance * distance);
+    line[center] = fuzzifier.nearness(distance * distance + fuzzifier.FLOOR);
     tally = fuzzifier.merged(tally, fuzzifier.tally({line[center]}));
   }
   const RowFactor<double> factor = fuzzifier.factor(across_team(fuzzifier, tally, WARP_SIZE),

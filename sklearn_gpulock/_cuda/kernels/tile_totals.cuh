@@ -9,13 +9,26 @@
 // Folds one launch's sums for a shard and cluster into those of the launches before.
 struct MeanMerger {
   double* mean;
+  int n_features;
   double per_weight;
   double share;  // this launch's share of the weight so far
 
-  // `sum` is of pull * (x - origin) * scale.
-  __device__ void merge(int feature, double sum, double origin, double inverse_scale) const {
-    const double own = origin + sum * per_weight * inverse_scale;
-    mean[feature] = share == 1 ? own : fma(own - mean[feature], share, mean[feature]);
+  // `sum_of(i)` is of pull * (x - origin) * scale, for feature `feature_of(i)`.
+  template <int N, typename FeatureOf, typename SumOf, typename OriginOf>
+  __device__ void merge(double inverse_scale, FeatureOf feature_of, SumOf sum_of, OriginOf origin_of) const {
+    // All loads come before the first store, or each would wait for its own trip to memory.
+    double merged[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const int feature = min(feature_of(i), n_features - 1);
+      const double before = share < 1 ? mean[feature] : 0;
+      const double own = fma(sum_of(i), per_weight * inverse_scale, origin_of(i, feature));
+      merged[i] = fma(own - before, share, before);
+    }
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (feature_of(i) < n_features) mean[feature_of(i)] = merged[i];
+    }
   }
 };
 
@@ -44,6 +57,6 @@ struct TileTotals {
       share = own / both;
     }
     if (exists && is_writer) *log2_weight = after;
-    return {means + tile * n_features, weight > 0 ? 1 / weight : 0, share};
+    return {means + tile * n_features, n_features, weight > 0 ? 1 / weight : 0, share};
   }
 };
