@@ -101,8 +101,8 @@ class DenseRuler:
         return differences
 
 
-def _net_change(digits: Array, old: Array | None, new: Array) -> tuple[Array, Array]:
-    """Return the clusters that gain or lose a row, and the change in their totals.
+def _net_change(digits: Array, old: Array | None, new: Array) -> tuple[Selection, Array]:
+    """Return clusters that include all that gain or lose a row, and the change in their totals.
 
     A sparse product is the one fast scatter of int64 rows that releases the GIL.
     """
@@ -111,8 +111,11 @@ def _net_change(digits: Array, old: Array | None, new: Array) -> tuple[Array, Ar
     ends[::ends_per_row] = new
     if old is not None:
         ends[1::2], signs[1::2] = old, -1
-    is_touched = np.bincount(ends) > 0
-    touched, lines = is_touched.nonzero()[0], is_touched.cumsum() - 1
+    n_lines = int(ends.max()) + 1
+    touched: Selection = slice(n_lines)
+    if n_lines > len(ends):
+        clusters, ends = np.unique(ends, return_inverse=True)
+        touched, n_lines = clusters, len(clusters)
     starts = np.arange(0, len(ends) + 1, ends_per_row)
-    moves = sparse.csc_array((signs, lines.take(ends), starts), (len(touched), n_rows))
+    moves = sparse.csc_array((signs, ends, starts), (n_lines, n_rows))
     return touched, (moves @ digits.reshape(n_rows, -1)).reshape(-1, *digits.shape[1:])

@@ -37,15 +37,15 @@ class Expansion:
     def __init__(self, dtype: Any, origin: Array | None, scale: float = 1.0) -> None:
         self.dtype = np.dtype(dtype)
         self._origin = origin
-        self._scale = 1.0 if 1 / _HARMLESS_SCALE <= scale <= _HARMLESS_SCALE else scale
+        self.scale = 1.0 if 1 / _HARMLESS_SCALE <= scale <= _HARMLESS_SCALE else scale
 
     def frame_rows(self, block: Block) -> Block:
         wider = np.promote_types(block.dtype, self.dtype)
         if self._origin is not None:
             order: Literal["F", "K"] = "F" if block.shape[1] < _SHORT_ROW else "K"
             block = np.subtract(block, self._origin, dtype=wider, order=order)
-        if self._scale != 1:
-            block = block * wider.type(self._scale)
+        if self.scale != 1:
+            block = block * wider.type(self.scale)
         return block.astype(self.dtype, copy=False)
 
     def frame_centers(self, centers: Array) -> tuple[Array, Array]:
@@ -53,8 +53,8 @@ class Expansion:
         framed = centers.astype(np.float64)
         if self._origin is not None:
             framed -= self._origin
-        if self._scale != 1:
-            framed *= self._scale
+        if self.scale != 1:
+            framed *= self.scale
         norms = np.square(framed).sum(axis=1)
         framed *= -2
         return np.ascontiguousarray(framed.T, self.dtype), norms

@@ -5,9 +5,15 @@ import numpy as np
 from .._engine.protocols import Array
 from .distances import direct_table, is_tiny
 from .expansion import Expansion
+from .leads import Leads
+from .ranking import MANY_CENTERS, sole_candidates
 from .rows import Block, Rows, Ruler
 from .screen import LARGEST_ERROR, Screen, relative_error
-from .threads import Workers, chunks
+from .threads import Workers, chunks, pieces
+
+# Keeping leads costs more than it saves below this many centres, or this many scores in all.
+_CENTERS_FOR_LEADS = 32
+_SCORES_FOR_LEADS = 2**19
 
 
 class Labeller:
@@ -19,6 +25,7 @@ class Labeller:
         if rows.is_sparse or relative_error(self._coarse.dtype, rows.shape[1]) >= LARGEST_ERROR:
             self._coarse = self._fine
         self._margins: Array | None = None
+        self._leads = Leads(rows, workers, self._coarse)
 
     def nearest(self, centers: Array) -> Array:
         n_rows, n_features = self._rows.shape
@@ -29,27 +36,38 @@ class Labeller:
 
         labels = np.empty(n_rows, np.int32)
         screen = Screen(self._coarse, centers)
-        doubtful = self._label_clear_rows(screen, len(centers), labels)
+        if self._leads_pay(len(centers)):
+            doubtful = self._leads.label_clear_rows(screen, centers, labels)
+        else:
+            doubtful = self._label_clear_rows(screen, len(centers), labels)
         if len(doubtful):
             if self._coarse is not self._fine:
                 screen = Screen(self._fine, centers)
             self._label_doubtful_rows(screen, centers, doubtful, labels)
         return labels
 
+    def _leads_pay(self, n_clusters: int) -> bool:
+        """They are wasted on a single call, except that with many centres they come cheapest."""
+        is_large = n_clusters * self._rows.shape[0] >= _SCORES_FOR_LEADS
+        is_repeat = self._margins is not None
+        return n_clusters >= (_CENTERS_FOR_LEADS if is_large and is_repeat else MANY_CENTERS)
+
     def _label_clear_rows(self, screen: Screen, n_clusters: int, labels: Array) -> Array:
         """Label the rows that are left with one candidate, and return the numbers of the rest."""
         rows, expansion, known = self._rows, self._coarse, self._margins
         margins = np.empty(len(labels), expansion.dtype) if known is None else known
-
-        def label(part: slice) -> Array:
-            framed = expansion.frame_rows(rows.read(part))
-            if known is None:
-                margins[part] = screen.margins(framed)
-            labels[part], unclear = _sole_candidates(screen.candidates(framed, margins[part]))
-            return unclear + int(part.start)
-
         row_bytes = expansion.dtype.itemsize * max(rows.width, n_clusters)
-        doubtful = np.concatenate(self._workers.map(label, chunks(len(labels), row_bytes)))
+
+        def label(share: slice) -> Array:
+            for _, part in pieces(share, None, row_bytes):
+                framed = expansion.frame_rows(rows.read(part))
+                if known is None:
+                    margins[part] = screen.margins(framed)
+                labels[part] = sole_candidates(screen.candidates(framed, margins[part]))
+            return (labels[share].view(np.uint32) >= n_clusters).nonzero()[0] + int(share.start)
+
+        shares = self._workers.shares(len(labels), row_bytes)
+        doubtful = np.concatenate(self._workers.map(label, shares))
         self._margins = margins
         return doubtful
 
@@ -62,25 +80,13 @@ class Labeller:
             block = rows.read(doubtful[part])
             framed = self._fine.frame_rows(block)
             candidates = screen.candidates(framed, screen.margins(framed))
-            found, unclear = _sole_candidates(candidates)
+            found = sole_candidates(candidates)
+            unclear = (found >= len(centers)).nonzero()[0]
             if len(unclear):
                 found[unclear] = _recheck(ruler, block[unclear], candidates.T[unclear], rows.width)
             labels[doubtful[part]] = found
 
         self._workers.map(label, chunks(len(doubtful), 8 * max(rows.width, len(centers))))
-
-
-def _sole_candidates(candidates: Array) -> tuple[Array, Array]:
-    """Return each row's candidate, and the rows that have none or several.
-
-    Sums of small integers along the centres are several times as fast as `argmax`.
-    """
-    n_clusters = len(candidates)
-    small = np.min_scalar_type(n_clusters)
-    ones = candidates.view(np.uint8).astype(small, copy=False)
-    counts = np.add.reduce(ones, axis=0, dtype=small)
-    numbered = ones * np.arange(n_clusters, dtype=small)[:, np.newaxis]
-    return np.add.reduce(numbered, axis=0, dtype=small), (counts != 1).nonzero()[0]
 
 
 def _recheck(ruler: Ruler, block: Block, candidates: Array, width: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from .._engine.protocols import Array, Fit, Progress, Status
 from .labelling import Labeller
 from .rows import Rows
-from .threads import Workers, chunks
+from .threads import Workers, chunks, pieces
 
 
 class CpuRun:
@@ -27,6 +27,7 @@ class CpuRun:
         self._totals = np.zeros((len(centers), fit.grid.n_words, rows.shape[1] + 1), np.int64)
         self._totals_lock = threading.Lock()
         self._labels: Array | None = None
+        self._n_moved = rows.shape[0]
         self._progress = Progress()
 
     def sweep(self) -> None:
@@ -34,20 +35,23 @@ class CpuRun:
             return
         rows, grid = self._rows, self._fit.grid
         old, new = self._labels, self._labeller.nearest(self._centers)
-        moved = None if old is None else (old != new).nonzero()[0]
+        row_bytes = 16 * grid.n_words * (rows.width + 1)
 
-        def carry(part: slice) -> None:
-            chosen = part if moved is None else moved[part]
-            weights = None if self._weights is None else self._weights[chosen]
-            origins = None if old is None else old[chosen]
-            move = rows.plan_move(rows.read(chosen), weights, grid, origins, new[chosen])
-            with self._totals_lock:
-                move(self._totals)
+        def carry(part: slice) -> int:
+            moved = None if old is None else (old[part] != new[part]).nonzero()[0]
+            for _, chosen in pieces(part, moved, row_bytes):
+                weights = None if self._weights is None else self._weights[chosen]
+                origins = None if old is None else old[chosen]
+                move = rows.plan_move(rows.read(chosen), weights, grid, origins, new[chosen])
+                with self._totals_lock:
+                    move(self._totals)
+            return len(new[part] if moved is None else moved)
 
-        n_moved = len(new if moved is None else moved)
-        self._workers.map(carry, chunks(n_moved, 16 * grid.n_words * (rows.width + 1)))
+        # About as many rows will move as last time.
+        mean_bytes = new.itemsize + row_bytes * self._n_moved // len(new)
+        self._n_moved = sum(self._workers.map(carry, self._workers.shares(len(new), mean_bytes)))
         self._labels = new
-        self._progress = self._progress._replace(moved=n_moved > 0)
+        self._progress = self._progress._replace(moved=self._n_moved > 0)
 
     def update(self) -> None:
         if self._progress.status != Status.RUNNING:

@@ -28,14 +28,15 @@ an outlier widens nobody else's limit.
 
 Nothing overflows while `A` and `B` are below 1/64 of the dtype's range. A row is screened only if
 `A` is another 2^10 below that; otherwise its limit is NaN and rules nothing out. A centre beyond
-the range loses, for all screened rows, to any centre as near as they are, and scores infinity.
-If no centre is that near, all scores are 0.
+the range scores half of the range: less than it should, but far more than any centre as near as
+the screened rows. If no centre is that near, all scores are 0.
 """
 
 import numpy as np
 
 from .._engine.protocols import Array
 from .expansion import Expansion, products, squared_norms
+from .ranking import MANY_CENTERS
 from .rows import Block
 
 LARGEST_ERROR = 0.01
@@ -50,8 +51,8 @@ class Screen:
 
     def __init__(self, expansion: Expansion, centers: Array) -> None:
         n_features, limits = centers.shape[1], np.finfo(expansion.dtype)
-        self._error = relative_error(expansion.dtype, n_features)
-        self._underflow = 8 * (n_features + 8) * float(limits.smallest_normal)
+        self.error = relative_error(expansion.dtype, n_features)
+        self.underflow = 8 * (n_features + 8) * float(limits.smallest_normal)
         largest_norm = float(limits.max) / 64
         self._near_norm = largest_norm / 2**10
 
@@ -61,22 +62,31 @@ class Screen:
                 any_near = norms.min() <= self._near_norm
                 unusable = norms > largest_norm if any_near else slice(None)
                 self._factors[:, unusable] = 0
-                norms[unusable] = np.inf if any_near else 0
-            self._offsets = (norms * (1 - self._error)).astype(expansion.dtype)[:, np.newaxis]
+                norms[unusable] = largest_norm / 2 if any_near else 0
+            self._offsets = (norms * (1 - self.error)).astype(expansion.dtype)[:, np.newaxis]
+
+    def norms(self, framed: Block) -> Array:
+        """Return each row's `A`, or NaN if it is too large to be screened."""
+        norms = squared_norms(framed)
+        norms[norms > self._near_norm] = np.nan
+        return norms
 
     def margins(self, framed: Block) -> Array:
         """Return the part of each row's limit that holds for any centres: `12 e A + 3 t`."""
-        norms = squared_norms(framed)
-        margins = norms * (12 * self._error) + 3 * self._underflow
-        margins[norms > self._near_norm] = np.nan
-        return margins
+        return self.norms(framed) * (12 * self.error) + 3 * self.underflow
+
+    def scores(self, framed: Block) -> Array:
+        """Return a (centres, rows) table, in the layout that is the faster to reduce."""
+        by_row = len(self._offsets) >= MANY_CENTERS
+        scores = (framed @ self._factors).T if by_row else products(framed, self._factors)
+        scores += self._offsets
+        return scores
 
     def candidates(self, framed: Block, margins: Array) -> Array:
         """Return a (centres, rows) mask of what may be nearest. An unscreened row has none."""
-        scores = products(framed, self._factors)
-        scores += self._offsets
+        scores = self.scores(framed)
         limits = scores.min(axis=0)
-        limits *= 1 + 5 * self._error
+        limits *= 1 + 5 * self.error
         limits += margins
         mask: Array = scores <= limits
         return mask

@@ -27,11 +27,12 @@ def allowed_threads() -> int:
 
 
 @contextmanager
-def blas_on_one_thread() -> Iterator[None]:
+def blas_on_one_thread() -> Iterator[bool]:
     """Lower BLAS's limit if it is above 1, and otherwise leave it to whoever lowered it.
 
     Some libraries have one limit per process and others one per thread, and threadpoolctl lets
     only the thread that lowered a limit raise it again. This rule is right in all those cases.
+    Yields whether it lowered the limit.
     """
     thread, reset = threading.get_ident(), ExitStack()
     lowered = False
@@ -45,7 +46,7 @@ def blas_on_one_thread() -> Iterator[None]:
                     _lowered_from[thread] = before
                 else:
                     reset.close()  # another thread is in control, and will set it back itself
-        yield
+        yield lowered
     finally:
         with _lock:
             reset.close()

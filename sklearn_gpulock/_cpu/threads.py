@@ -1,22 +1,30 @@
 """Cuts rows into chunks, and runs them on as many threads as the user's limits allow."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import reduce
+from contextlib import contextmanager, nullcontext
+from functools import cached_property, reduce
 from itertools import chain
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 
+from .._engine.protocols import Array
+from .rows import Selection
 from .thread_limits import allowed_threads, blas_on_one_thread
 
 Result = TypeVar("Result")
 
 # Enough for a NumPy call to outlast a hand-over of the GIL, and little enough to stay in cache.
 _CHUNK_BYTES = 2**20
+# Less work than this is not worth waking a thread for. More would leave the others waiting.
+_SMALLEST_SHARE_BYTES = 2**20
+_LARGEST_SHARE_BYTES = 2**23
+# Within a share, fewer and longer calls are worth the slower cache that they need.
+_PIECE_BYTES = 2**21
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
 _FEWEST_ROWS = 256
 _LARGEST_CHUNK_BYTES = 2**24
@@ -33,16 +41,36 @@ def chunks(n_rows: int, row_bytes: int, result_bytes: int = 0) -> list[slice]:
     """
     for_products = min(_FEWEST_ROWS * row_bytes, _LARGEST_CHUNK_BYTES)
     most = max(_CHUNK_BYTES, for_products, result_bytes, row_bytes) // row_bytes
-    count = -(-n_rows // most)
-    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+    return _cut(n_rows, -(-n_rows // most))
+
+
+def pieces(share: slice, picked: Array | None, row_bytes: int) -> list[tuple[slice, Selection]]:
+    """Cut up the rows picked from a share, or all of them if `picked` is None.
+
+    Each piece comes as its places among those rows, and as a selection from the whole data.
+    """
+    if picked is not None:
+        numbers = picked + share.start
+        return [(some, numbers[some]) for some in chunks(len(picked), row_bytes, _PIECE_BYTES)]
+    parts = chunks(share.stop - share.start, row_bytes, _PIECE_BYTES)
+    return [(some, slice(share.start + some.start, share.start + some.stop)) for some in parts]
 
 
 class Workers:
     """The calling thread and its helpers, which start only when there is work to share."""
 
     def __init__(self, n_threads: int) -> None:
-        self._n_threads = n_threads
+        self._allowed_threads = n_threads
         self._pool: ThreadPoolExecutor | None = None
+        self._helper = threading.local()
+
+    def shares(self, n_rows: int, row_bytes: int) -> list[slice]:
+        """Cut rows evenly among the threads, for work whose result no cut can change."""
+        count = len(chunks(n_rows, row_bytes, _LARGEST_SHARE_BYTES))
+        most = min(n_rows * row_bytes // _SMALLEST_SHARE_BYTES, n_rows)
+        if most > count:
+            count = min(count + -count % self._n_threads, most)
+        return _cut(n_rows, count)
 
     def map(self, work: Callable[[slice], Result], parts: list[slice]) -> list[Result]:
         """Return `work(part)` for each part, in order. Floating-point errors pass silently."""
@@ -55,20 +83,21 @@ class Workers:
 
         def drain() -> None:
             try:
-                with _worker_settings():
+                with _numpy_settings():
                     while task := _next_task(waiting):
                         results[task[0]] = work(task[1])
             finally:
                 waiting.clear()  # after an error or Ctrl-C, the others stop at their next chunk
 
-        try:
-            helpers = self._call_helpers(drain, len(parts) - 1)
-            drain()
-        finally:
-            waiting.clear()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        with blas_on_one_thread():  # another job that ended may have set the limit back
+            try:
+                helpers = self._call_helpers(drain, len(parts) - 1)
+                drain()
+            finally:
+                waiting.clear()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
         return results
 
     def fold(
@@ -88,14 +117,24 @@ class Workers:
         if self._pool is not None:
             self._pool.shutdown(cancel_futures=True)
 
+    @cached_property
+    def _n_threads(self) -> int:
+        """Counting the usable cores reads files, so it waits until there is work to share."""
+        return 1 if self._allowed_threads == 1 else min(self._allowed_threads, joblib.cpu_count())
+
     def _call_helpers(self, drain: Callable[[], None], most: int) -> list[Future[None]]:
+        if self._n_threads == 1:
+            return []
         if self._pool is None:
-            if self._n_threads > 1:  # counting the usable cores reads files, so it comes last
-                self._n_threads = min(self._n_threads, joblib.cpu_count())
-            if self._n_threads == 1:
-                return []
             self._pool = ThreadPoolExecutor(self._n_threads - 1, "sklearn_gpulock")
-        return [self._pool.submit(drain) for _ in range(min(most, self._n_threads - 1))]
+        return [self._pool.submit(self._help, drain) for _ in range(min(most, self._n_threads - 1))]
+
+    def _help(self, drain: Callable[[], None]) -> None:
+        """Asking BLAS takes a lock and gives up the GIL, so it is repeated only where needed."""
+        has_own_limit = getattr(self._helper, "has_own_limit", True)
+        with blas_on_one_thread() if has_own_limit else nullcontext(False) as lowered:
+            self._helper.has_own_limit = lowered
+            drain()
 
 
 @contextmanager
@@ -110,14 +149,18 @@ def open_workers() -> Iterator[Workers]:
 
 
 @contextmanager
-def _worker_settings() -> Iterator[None]:
-    """Apply what may be set per thread, or may have been reset by another job that ended."""
-    with blas_on_one_thread(), np.errstate(all="ignore"):
+def _numpy_settings() -> Iterator[None]:
+    """Apply what NumPy keeps for each thread."""
+    with np.errstate(all="ignore"):
         buffer_size = np.setbufsize(_UFUNC_BUFFER_SIZE)
         try:
             yield
         finally:
             np.setbufsize(buffer_size)
+
+
+def _cut(n_rows: int, count: int) -> list[slice]:
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
 
 
 def _next_task(waiting: deque[tuple[int, slice]]) -> tuple[int, slice] | None:

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from sklearn_gpulock._cpu import open_rows
 from sklearn_gpulock._cpu.expansion import Expansion
+from sklearn_gpulock._cpu.ranking import MANY_CENTERS, sole_candidates, two_lowest
 from sklearn_gpulock._cpu.screen import Screen
 from sklearn_gpulock._engine.survey import Frame
 from tests import reference
@@ -55,10 +56,31 @@ def test_near_ties_beside_outliers(dtype, n_far_centers):
         assert_exact_in_any_frame(X, centers, 1.0)
 
 
-@pytest.mark.parametrize("n_clusters", [255, 256, 257])
-def test_counts_of_candidates_do_not_wrap(n_clusters):
+@pytest.mark.parametrize("n_clusters", [255, 256, 257, MANY_CENTERS])
+def test_a_tie_of_all_centres_goes_to_the_first(n_clusters):
     centers = np.zeros((n_clusters, 2), np.float32)
     assert_exact_in_any_frame(np.eye(2, dtype=np.float32), centers, 1.0)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("n_centers", [1, 2, 5, 256, 257])
+def test_two_lowest_in_either_layout(order, n_centers):
+    scores = np.random.default_rng(0).integers(0, 2 * n_centers, (n_centers, 2000)).astype(float)
+    expected = np.sort(np.vstack([scores, np.full(2000, np.inf)]), axis=0)[:2]
+    lowest = np.empty((2, 2000))
+    labels = two_lowest(scores.copy(order), lowest)
+    np.testing.assert_array_equal(lowest, expected)
+    untied = expected[0] < expected[1]
+    np.testing.assert_array_equal(labels[untied], scores.argmin(axis=0)[untied])
+
+
+@pytest.mark.parametrize("n_centers", [1, 2, 11, 12, 181, 182, 600])
+def test_no_count_of_candidates_passes_for_one(n_centers):
+    single = np.eye(n_centers, dtype=bool)
+    np.testing.assert_array_equal(sole_candidates(single), np.arange(n_centers))
+    first_few = np.triu(np.ones_like(single))[:, 1:]
+    others = np.hstack([first_few, first_few[::-1], np.zeros((n_centers, 1), bool)])
+    assert (sole_candidates(others) >= n_centers).all()
 
 
 def test_an_outlier_leaves_other_rows_clear(dtype):

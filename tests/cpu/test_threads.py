@@ -72,6 +72,37 @@ def test_all_allowed_threads_work(use_threads):
         assert sorted(workers.map(lambda _: meeting.wait(), PARTS[:3])) == [0, 1, 2]
 
 
+@pytest.mark.parametrize("count", [1, 2, 16])
+@pytest.mark.parametrize(("n_rows", "row_bytes"), [(1, 8), (3, 2**26), (999, 2**12), (10**6, 100)])
+def test_shares_and_pieces_hold_each_row_once(use_threads, count, n_rows, row_bytes):
+    use_threads(count)
+    with threads.open_workers() as workers:
+        shares = workers.shares(n_rows, row_bytes)
+    assert n_rows < 10**6 or len(shares) % count == 0
+    rows = np.arange(n_rows)
+    np.testing.assert_array_equal(np.concatenate([rows[share] for share in shares]), rows)
+    share = shares[-1]
+    for picked in (None, np.arange(0, share.stop - share.start, 2)):
+        expected = rows[share] if picked is None else rows[share][picked]
+        found = np.full(len(expected), -1)
+        for places, selection in threads.pieces(share, picked, row_bytes):
+            found[places] = rows[selection]
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_every_thread_finds_blas_on_one_thread(use_threads):
+    use_threads(3)
+    meeting = threading.Barrier(3, timeout=60)
+
+    def work(_):
+        meeting.wait()
+        return max(blas_limits(), default=1)
+
+    with threads.open_workers() as workers:
+        for _ in range(3):
+            assert workers.map(work, PARTS[:3]) == [1, 1, 1]
+
+
 def test_tiny_data_starts_no_pool(use_threads, monkeypatch):
     use_threads(4)
     monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
@@ -109,15 +140,15 @@ def test_an_interrupt_abandons_the_waiting_chunks(use_threads):
     assert blas_limits() == before
 
 
-@pytest.mark.parametrize("n_features", [3, 24])
-def test_same_bits_for_any_thread_count(use_threads, dtype, n_features):
+@pytest.mark.parametrize(("n_features", "n_clusters"), [(3, 12), (24, 12), (3, 40)])
+def test_same_bits_for_any_thread_count(use_threads, dtype, n_features, n_clusters):
     rng = np.random.default_rng(0)
     X = rng.normal(5, 1, (1_200_000 // (n_features + 20), n_features)).astype(dtype)
     weights = rng.random(len(X))
     results = []
     for count in (1, 2, 5):
         use_threads(count)
-        model = KMeansLock(12, max_iter=4, random_state=0, device="cpu")
+        model = KMeansLock(n_clusters, max_iter=4, random_state=0, device="cpu")
         distances = model.fit_transform(X, sample_weight=weights)
         results.append((model.cluster_centers_, model.labels_, model.inertia_, distances))
     np.testing.assert_equal(results[1], results[0])
