@@ -21,6 +21,7 @@ test: $(VENV)/.has-test $(CUDA)
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror sklearn_gpulock/_cuda/kernels/*.cu*
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

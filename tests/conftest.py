@@ -10,7 +10,9 @@ from hypothesis import HealthCheck, settings
 from sklearn_gpulock._cuda.discovery import find_gpu
 from sklearn_gpulock._engine.plan import NoUsableGpuError
 
-pytest.register_assert_rewrite("tests.reference")
+pytest.register_assert_rewrite(
+    "tests.reference", "tests.estimators.helpers", "tests.estimators.fuzzy_helpers"
+)
 
 # Subprocesses and joblib workers must find the package even when it is not installed.
 _ROOT = str(Path(__file__).parents[1])

@@ -44,3 +44,9 @@ class Rows(Protocol):
 
         Only that last step writes to the totals, so only it needs a lock.
         """
+
+
+def read_dense(rows: Rows, numbers: Array) -> Array:
+    block = rows.read(numbers)
+    dense: Array = block.toarray() if rows.is_sparse else block
+    return dense

@@ -6,7 +6,7 @@ from .._engine.protocols import Array
 from .._engine.seeding import POTENTIAL_TIE
 from .distances import DistanceTable
 from .expansion import Expansion, squared_norms
-from .rows import Rows
+from .rows import Rows, read_dense
 from .threads import Workers, chunks
 
 # Candidates' totals are then good to about 1e-14, far inside `POTENTIAL_TIE`.
@@ -36,11 +36,11 @@ class GreedySeeding:
     def pick(self, first_row: int, draws: Array) -> Array:
         picked = [first_row]
         self._workers.map(self._measure_norms, self._parts)
-        center, winner = self._centers(np.array(picked)), 0
+        center, winner = read_dense(self._rows, np.array(picked)), 0
         for step_draws in draws:
             part_masses = self._adopt(center, np.flatnonzero(self._improves[winner]))
             candidates = self._draw(step_draws, part_masses)
-            centers = self._centers(candidates)
+            centers = read_dense(self._rows, candidates)
             potentials = self._try(centers)
             winner = int(np.argmax(potentials <= potentials.min() * (1 + POTENTIAL_TIE)))
             picked.append(int(candidates[winner]))
@@ -50,11 +50,6 @@ class GreedySeeding:
     def _measure_norms(self, part: slice) -> None:
         framed = Expansion(np.float64, self._origin).frame_rows(self._rows.read(part))
         self._norms[part] = squared_norms(framed)
-
-    def _centers(self, numbers: Array) -> Array:
-        block = self._rows.read(numbers)
-        centers: Array = block.toarray() if self._rows.is_sparse else block
-        return centers
 
     def _masses(self, squared: Array, part: slice) -> Array:
         return squared if self._weights is None else squared * self._weights[part]

@@ -10,13 +10,14 @@ from scipy import sparse, special
 
 from .._engine.protocols import Array, Fit, FuzzyQuality, Quality, Source
 from .._engine.survey import FeatureSummary, Frame
+from .cover import CpuCover, nearest_and_squared
 from .dense_rows import DenseRows
 from .distances import DistanceTable
 from .expansion import useful_origin
 from .fuzzy_run import FuzzyRun
 from .labelling import Labeller
 from .memberships import Closeness, closeness_table
-from .rows import Rows
+from .rows import Rows, read_dense
 from .run import CpuRun
 from .seeding import GreedySeeding
 from .sparse_rows import SparseRows
@@ -30,7 +31,11 @@ _SPARE_BITS = {4: 22, 8: 10}
 def open_rows(X: Any, weights: Array | None) -> Iterator[Source]:
     """Open a float32 or float64 NumPy array of any layout, or canonical CSR, without copying it."""
     with open_workers() as workers:
-        yield CpuSource(SparseRows(X) if sparse.issparse(X) else DenseRows(X), weights, workers)
+        yield CpuSource(_stored_rows(X), weights, workers)
+
+
+def _stored_rows(X: Any) -> Rows:
+    return SparseRows(X) if sparse.issparse(X) else DenseRows(X)
 
 
 class CpuSource:
@@ -50,7 +55,7 @@ class CpuSource:
         return self._workers.fold(summarize, parts, _merge, summary_bytes)
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
-        self._origin = useful_origin(self._rows, frame)
+        self._origin, self._scale = useful_origin(self._rows, frame), frame.scale
         self._labeller = Labeller(self._rows, self._workers, self._origin, frame.scale)
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
@@ -60,6 +65,14 @@ class CpuSource:
         with np.errstate(all="ignore"):
             seeding = GreedySeeding(self._rows, self.weights, self._workers, self._origin, n_trials)
             return seeding.pick(first_row, draws)
+
+    def cover(self, most_at_once: int) -> CpuCover:
+        return CpuCover(self._rows, self.weights, self._workers, self._labeller)
+
+    def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
+        askers = _stored_rows(self._rows.read(rows))
+        labeller = Labeller(askers, self._workers, self._origin, self._scale)
+        return nearest_and_squared(askers, self._workers, labeller, read_dense(self._rows, others))
 
     def iterations_per_look(self) -> int:
         return 1

@@ -9,13 +9,27 @@ from .._engine.fixed_point import Grid
 from .._engine.protocols import DeviceArray
 from .._engine.strategies import Strategy
 from .compiler import Kernel, current_card
-from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, round_up
+from .launch import (
+    WARP_SIZE,
+    Launch,
+    Struct,
+    as_labels,
+    as_rows,
+    batches,
+    ceil_div,
+    filled,
+    round_up,
+)
 from .transfer import to_current_gpu
 
 THREADS = 256
 _LARGEST_CHUNK = 1536
 # A shard gets at least this many rows or this many values, which outweigh its fixed costs.
 _FEWEST_ROWS, _FEWEST_VALUES = 512, 8192
+# The chunks of all blocks stay in the L2 cache up to this size, which column order needs.
+_CACHED_BYTES = 2**24
+# Every shard queues for each global lock. With few clusters, fewer shards end sooner.
+_ROWS_PER_TURN = 2**15
 _BUCKETS = 1024
 _MOST_FOLD_WARPS = 16
 # What the driver keeps of each block's shared memory, and the least worth giving a table.
@@ -50,11 +64,13 @@ class Division(NamedTuple):
     n_copies: int
 
 
-def share_rows(n_rows: int, n_features: int, most_shards: int) -> tuple[int, int]:
+def share_rows(
+    n_rows: int, n_features: int, most_shards: int, most_rows: int = _LARGEST_CHUNK
+) -> tuple[int, int]:
     """Return a number of shards, and a size of chunk of which they get about equally many."""
     fewest = max(8, min(_FEWEST_ROWS, _FEWEST_VALUES // n_features))
     n_shards = max(1, min(most_shards, n_rows // fewest))
-    chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * _LARGEST_CHUNK))
+    chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * most_rows))
     return n_shards, round_up(chunk_rows, WARP_SIZE if chunk_rows > _FEWEST_ROWS else 1)
 
 
@@ -98,7 +114,12 @@ class TableAccumulator:
         self._batches = list(batches(len(rows), self._rows_per_launch(n_clusters, in_shared)))
         n_rows = self._batches[0].stop
         resident = self._kernel.resident_blocks(THREADS, self._shared_bytes)
-        n_shards, chunk_rows = share_rows(n_rows, n_features, resident // self._n_slices)
+        most_shards, most_rows = resident // self._n_slices, _LARGEST_CHUNK
+        if strategy.lock_per and not in_shared:
+            most_shards = min(most_shards, n_rows // min(4096, _ROWS_PER_TURN // n_clusters + 1))
+        if rows.strides[1] > rows.strides[0]:
+            most_rows = min(most_rows, max(32, _CACHED_BYTES // (resident * rows[0].nbytes)))
+        n_shards, chunk_rows = share_rows(n_rows, n_features, most_shards, most_rows)
 
         shape = (n_clusters, grid.n_words, n_features + 1)
         n_copies = 1
@@ -176,7 +197,7 @@ class TableAccumulator:
                 self.grid_argument,
                 self._table,
                 Struct("i" * len(division), *division),
-                np.int32(self._locks_per_cluster(division.slice_features)),
+                self._locks_per_cluster(division.slice_features),
                 progress,
                 shared_bytes=self._shared_bytes,
             )
@@ -188,8 +209,8 @@ class TableAccumulator:
                 ceil_div(self.totals.size, WARP_SIZE),
                 fold_threads(division.n_copies),
                 self._copies,
-                np.int64(self.totals.size),
-                np.int32(division.n_copies),
+                self.totals.size,
+                division.n_copies,
                 progress,
             )
             launches.append(fold)
@@ -204,4 +225,10 @@ def moves_argument(
     batch: slice,
 ) -> Struct:
     batch_weights = None if weights is None else weights[batch]
-    return Struct("SPPP", as_rows(rows[batch]), batch_weights, labels[batch], previous[batch])
+    return Struct(
+        "SPSS",
+        as_rows(rows[batch]),
+        batch_weights,
+        as_labels(labels[batch]),
+        as_labels(previous[batch]),
+    )

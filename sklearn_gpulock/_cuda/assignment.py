@@ -13,6 +13,7 @@ from .launch import (
     Launch,
     Struct,
     as_frame,
+    as_labels,
     as_rows,
     batches,
     ceil_div,
@@ -40,6 +41,14 @@ def choose_assigner(rows: DeviceArray, frame: Frame, n_clusters: int) -> Assigne
     return ScreenAssigner(rows, placed, frame.scale, n_clusters)
 
 
+def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceArray:
+    """Return int32 labels. There may be fewer centres than the assigner was made for."""
+    labels = cupy.empty(n_rows, np.int32)
+    for launch in assigner.launches(centers, labels, None):
+        launch()
+    return labels
+
+
 class NarrowAssigner:
     _THREADS = 256
 
@@ -65,7 +74,7 @@ class NarrowAssigner:
                 as_rows(self._rows[batch]),
                 as_rows(centers),
                 self._frame,
-                labels[batch],
+                as_labels(labels[batch]),
                 progress,
             )
             for batch in batches(len(labels), min(_NARROW_WORK // centers.size, 2**30))
@@ -96,15 +105,12 @@ class ScreenShape(NamedTuple):
         if steps > 12:
             chunk_steps = ceil_div(steps, ceil_div(steps, 8))
             return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
-        fragments = 2 if tile == 64 and steps <= 2 else 1
-        warps = 16 if steps <= 4 else 12
-        return cls(
-            "WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1
-        )
+        warps, blocks = 16 if steps <= 8 else 12, 2 if tile == 64 and steps == 1 else 1
+        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, 1, warps, blocks)
 
     @property
     def piece_bytes(self) -> int:
-        return self.tile_centers * self.chunk_steps * 32
+        return self.tile_centers * (self.chunk_steps * 32 + 8)
 
     @property
     def warp_rows(self) -> int:
@@ -115,7 +121,7 @@ class ScreenAssigner:
     """Holds the fp16 copy of the rows, and the scratch space that all runs on them share."""
 
     _PACK_THREADS = 256
-    _RECHECK_THREADS, _RECHECKS_PER_LIST = 128, 2
+    _RECHECK_WARPS = 4
     _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
     # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
     _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
@@ -145,9 +151,8 @@ class ScreenAssigner:
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._n_fragments = n_tiles * shape.tile_centers // 16
         pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
-        half_norms = cupy.empty((self._n_fragments, 32), np.float32)
         extremes = cupy.empty((self._n_fragments, 4), np.float32)
-        self._packed_centers = Struct("PPPii", pieces, half_norms, extremes, n_tiles, n_chunks)
+        self._packed_centers = Struct("PPii", pieces, extremes, n_tiles, n_chunks)
         self._n_buffers = 2
         if card.has_warpgroups:
             fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
@@ -172,6 +177,14 @@ class ScreenAssigner:
         doubts = cupy.empty((n_lists, capacity, self._DOUBT_BYTES), np.uint8)
         self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
 
+        # A lane reads four features at a time, and a team at most a cache line.
+        n_features = self._rows.shape[1]
+        team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
+        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team)
+        resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
+        two_waves = ceil_div(2 * resident * self._RECHECK_WARPS, n_lists)
+        self._rechecks_per_list = min(two_waves, ceil_div(capacity * team, WARP_SIZE))
+
     def _packed_rows(self, batch: slice) -> Struct:
         return Struct("PPi", self._halves[batch], self._norms[batch], self._n_steps)
 
@@ -187,8 +200,8 @@ class ScreenAssigner:
                 as_rows(centers),
                 self._frame,
                 self._packed_centers,
-                np.int32(self._n_steps),
-                np.int32(shape.tile_centers),
+                shape.chunk_steps,
+                shape.tile_centers,
                 progress,
             )
         ]
@@ -200,24 +213,24 @@ class ScreenAssigner:
                 blocks,
                 shape.warps * WARP_SIZE,
                 self._packed_rows(batch),
-                np.int32(rows.shape[0]),
-                np.int32(rows.shape[1]),
+                rows.shape[0],
+                rows.shape[1],
                 self._packed_centers,
-                np.int32(self._n_buffers),
-                labels[batch],
+                self._n_buffers,
+                as_labels(labels[batch]),
                 self._lists,
                 progress,
                 shared_bytes=self._shared_bytes,
             )
             recheck = Launch(
-                Kernel.of("recheck.cu", "recheck", dtype),
-                (blocks * shape.warps, self._RECHECKS_PER_LIST),
-                self._RECHECK_THREADS,
+                self._recheck,
+                (blocks * shape.warps // self._RECHECK_WARPS, self._rechecks_per_list),
+                self._RECHECK_WARPS * WARP_SIZE,
                 as_rows(rows),
                 as_rows(centers),
-                np.float64(self._scale),
+                self._scale,
                 self._lists,
-                labels[batch],
+                as_labels(labels[batch]),
                 progress,
             )
             launches += [screen, recheck]

@@ -48,10 +48,7 @@ class Kernel(NamedTuple):
 
     def resident_blocks(self, threads: int, shared_bytes: int = 0) -> int:
         """Return how many of its blocks the current GPU holds at once."""
-        per_multiprocessor: int = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-            self.load().kernel.ptr, threads, shared_bytes
-        )
-        return per_multiprocessor * current_card().multiprocessors
+        return _resident_blocks(self, threads, shared_bytes, cupy.cuda.runtime.getDevice())
 
 
 def current_card() -> Card:
@@ -94,3 +91,11 @@ def _load(kernel: Kernel, gpu: int) -> Any:
         _card(gpu).shared_per_block - function.shared_size_bytes
     )
     return function
+
+
+@lru_cache(maxsize=1024)
+def _resident_blocks(kernel: Kernel, threads: int, shared_bytes: int, gpu: int) -> int:
+    per_multiprocessor: int = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+        _load(kernel, gpu).kernel.ptr, threads, shared_bytes
+    )
+    return per_multiprocessor * _card(gpu).multiprocessors

@@ -14,8 +14,8 @@ from .transfer import download
 _THREADS = 256
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
-# Up to this many features, a float32 total of their squares is good to 2e-6 at worst.
-_SHORT_ROW = 256
+# Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
+_SHORT_ROW = 1024
 _BLOCKS_PER_MULTIPROCESSOR = 6
 
 
@@ -62,7 +62,7 @@ class DistanceBatches:
         staged = self._staged()
 
         def fill(_: slice, part: DeviceArray) -> None:
-            Launch(kernel, self._blocks, _THREADS, next(staged), np.float64(m), part)()
+            Launch(kernel, self._blocks, _THREADS, next(staged), float(m), part)()
 
         return self._table(fill, to_host)
 
@@ -72,7 +72,7 @@ class DistanceBatches:
         totals = filled((self._blocks, 2), np.float64)
         for batch, staged in zip(self._batches, self._staged(), strict=True):
             batch_weights = None if weights is None else weights[batch]
-            Launch(kernel, self._blocks, _THREADS, staged, np.float64(m), batch_weights, totals)()
+            Launch(kernel, self._blocks, _THREADS, staged, float(m), batch_weights, totals)()
         sums: list[float] = totals.get().sum(axis=0).tolist()
         return sums
 

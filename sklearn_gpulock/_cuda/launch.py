@@ -3,6 +3,7 @@
 import struct
 from array import array
 from collections.abc import Iterator
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -15,6 +16,7 @@ from .compiler import Kernel
 from .transfer import to_current_gpu
 
 WARP_SIZE = 32
+_MOST_SEGMENTS, SEGMENT_MULTIPLE = 4096, 256
 
 
 class Struct:
@@ -24,27 +26,38 @@ class Struct:
     for another `Struct`.
     """
 
+    __slots__ = ("_fields", "packed")
+
     def __init__(self, layout: str, *fields: Any) -> None:
         self._fields = fields
-        codes, values = "", []
-        for code, field in zip(layout, fields, strict=True):
-            if code == "S":
-                codes += f"0q{len(field.packed)}s"
-                values.append(field.packed)
-            elif code == "P":
-                codes += code
-                values.append(0 if field is None else field.data.ptr)
+        values = list(fields)
+        nested_sizes: tuple[int, ...] = ()
+        for index in _indirect_fields(layout):
+            field = fields[index]
+            if type(field) is Struct:
+                values[index] = field.packed
+                nested_sizes += (len(field.packed),)
             else:
-                codes += code
-                values.append(field)
-        self.packed = struct.pack(codes + "0q", *values)
+                values[index] = 0 if field is None else field.data.ptr
+        self.packed: bytes = _packer(layout, nested_sizes).pack(*values)
+
+
+@cache
+def _indirect_fields(layout: str) -> list[int]:
+    return [index for index, code in enumerate(layout) if code in "PS"]
+
+
+@cache
+def _packer(layout: str, nested_sizes: tuple[int, ...]) -> struct.Struct:
+    return struct.Struct(layout.replace("S", "0q%ds") % nested_sizes + "0q")
 
 
 class Launch:
     """A kernel with its grid and arguments. Calling it queues the kernel.
 
-    An argument is a `Struct`, an array, None or a NumPy scalar. They are packed once, because
-    CuPy's own call converts them each time, which takes longer than a small kernel runs.
+    An argument is a `Struct`, an array or None, an int of either width, a float for a double or a
+    `numpy.float32`. They are packed once, because CuPy's own call converts them each time, which
+    takes longer than a small kernel runs.
     """
 
     def __init__(
@@ -73,8 +86,12 @@ def _pack(argument: Any) -> bytes:
     """Return an argument's bytes, padded to whole 64-bit words."""
     if isinstance(argument, Struct):
         return argument.packed
-    if isinstance(argument, np.generic):
-        return bytes(argument.data).ljust(8, b"\0")
+    if isinstance(argument, int):
+        return struct.pack("q", argument)  # its first half is the same number as an int
+    if isinstance(argument, float):
+        return struct.pack("d", argument)
+    if isinstance(argument, np.float32):
+        return struct.pack("f4x", argument)
     return struct.pack("Q", 0 if argument is None else argument.data.ptr)
 
 
@@ -87,6 +104,11 @@ def as_rows(matrix: DeviceArray) -> Struct:
     )
     strides = (row_bytes // size, feature_bytes // size)
     return Struct("Pqqqii", matrix, n_rows, *strides, n_features, is_aligned)
+
+
+def as_labels(labels: DeviceArray) -> Struct:
+    """Describe int32 or uint8 labels as the `Labels` of `kernels/labels.cuh`."""
+    return Struct("Pi", labels, labels.itemsize == 1)
 
 
 def as_frame(frame: Frame) -> Struct:
@@ -111,6 +133,11 @@ def round_up(value: int, multiple: int) -> int:
 
 def power_of_two_from(value: int) -> int:
     return 1 << (value - 1).bit_length()
+
+
+def segment_rows(n_rows: int) -> int:
+    """Return the length of the segments over which float64 sums are taken, a block for each."""
+    return round_up(ceil_div(n_rows, _MOST_SEGMENTS), SEGMENT_MULTIPLE)
 
 
 def batches(n_rows: int, most: int, multiple: int = 1) -> Iterator[slice]:

@@ -49,7 +49,7 @@ class Pulls(ABC):
     ) -> None:
         self._rows, self._weights, self._n_clusters = rows, weights, n_clusters
         self._arithmetic = arithmetic
-        self._m, self._scale = np.float64(m), np.float64(arithmetic.frame.scale)
+        self._m, self._scale = m, arithmetic.frame.scale
         self._fuzzifier = "Square" if m == 2 else "Power"
         self.n_shards, n_slices, self._batches = self._set_up()
         self.means = cupy.empty((n_clusters * self.n_shards, rows.shape[1]))
@@ -111,7 +111,7 @@ class NarrowPulls(Pulls):
         in_float32 = self._arithmetic.allows_float32
         features, own = self.shape(n_features, in_float32)
         real = np.dtype(np.float32 if in_float32 else np.float64)
-        self._real_scale = real.type(self._scale)
+        self._real_scale = np.float32(self._scale) if in_float32 else self._scale
         self._kernel = Kernel.of(
             "pull_narrow.cu", "pull_narrow", self._rows.dtype, real, self._fuzzifier, features, own
         )
@@ -136,7 +136,7 @@ class NarrowPulls(Pulls):
             centers,
             self._real_scale,
             self._m,
-            np.int32(self._team_size),
+            self._team_size,
             self.tiles(batch.start == 0),
             progress,
         )
@@ -158,8 +158,7 @@ class SplitLines:
         self, lines: Struct, frame: Struct, are_centers: bool, progress: DeviceArray | None
     ) -> Launch:
         kernel, blocks = Kernel.of("split.cu", "split_lines"), len(self._halves) // 64
-        flag = np.int32(are_centers)
-        return Launch(kernel, blocks, 128, lines, frame, flag, self.argument(), progress)
+        return Launch(kernel, blocks, 128, lines, frame, are_centers, self.argument(), progress)
 
 
 class _SplitPulls(Pulls):
@@ -241,7 +240,7 @@ class StoredPulls(_SplitPulls):
             yield self._split_centers.filling(centers, self._frame, True, progress)
         n_rows, stride = batch.stop - batch.start, self._squared.shape[1]
         rows, n_tiles = self._split_rows.argument(batch.start), ceil_div(n_rows, _TILE_ROWS)
-        stored = (self._squared, np.int32(stride))
+        stored = (self._squared, stride)
         yield Launch(
             Kernel.of("split.cu", "estimate_distances"),
             ceil_div(n_rows, _LINE_MULTIPLE) * ceil_div(stride, _LINE_MULTIPLE),
@@ -272,7 +271,7 @@ class StoredPulls(_SplitPulls):
             (self._blocks_per_shard, self.n_shards),
             self._threads,
             rows,
-            np.int32(n_tiles),
+            n_tiles,
             *stored,
             self._factors,
             self._frame,
@@ -315,7 +314,7 @@ class Float64Pulls(Pulls):
             ceil_div(len(rows), self._THREADS // WARP_SIZE),
             self._THREADS,
             levels,
-            *map(np.int32, levels.shape),
+            *levels.shape,
             self._row_weights(batch),
             self._scale,
             self._m,

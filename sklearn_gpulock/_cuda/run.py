@@ -10,7 +10,7 @@ from .._engine.protocols import Array, DeviceArray, Fit, Progress, Status
 from .accumulation import Accumulator, AccumulatorMaker
 from .assignment import Assigner
 from .compiler import Kernel
-from .launch import WARP_SIZE, Launch, as_rows, filled, round_up
+from .launch import WARP_SIZE, Launch, as_rows, ceil_div, filled, round_up
 from .pulls import Pulls
 from .transfer import download, to_current_gpu
 
@@ -27,12 +27,13 @@ PROGRESS = np.dtype(
 
 _THREADS, _UPDATE_BLOCKS = 256, 1024
 _MOST_ITERATIONS = np.iinfo(np.int32).max
+_UNLABELLED = 0xFF
 
 
 class CudaDescent:
-    """Iteration i reads centres `i % 2` and writes the others.
+    """Iteration i reads the centres of turn `i % n_turns` and writes those of the next turn.
 
-    `prepare_sweep(turn, centers, progress)` gives the launches of the even or the odd sweeps.
+    `prepare_sweep(turn, centers, progress)` gives the launches of one turn's sweeps.
     """
 
     def __init__(
@@ -40,43 +41,48 @@ class CudaDescent:
         centers: Array,
         fit: Fit,
         accumulator: Accumulator,
+        n_turns: int,
         prepare_sweep: Callable[[int, DeviceArray, DeviceArray], list[Launch]],
     ) -> None:
         n_clusters, n_features = centers.shape
-        self._totals = accumulator.totals
-        self._centers = (to_current_gpu(centers), cupy.empty(centers.shape, centers.dtype))
+        self._totals, self._n_turns = accumulator.totals, n_turns
+        self._centers = [to_current_gpu(centers)]
+        self._centers += [cupy.empty(centers.shape, centers.dtype) for _ in range(1, n_turns)]
         self._progress = filled(PROGRESS.itemsize, np.uint8)
         self._queued = self._latest_sweep = 0
 
         blocks = min(n_clusters, _UPDATE_BLOCKS)
         block_shifts = cupy.empty(blocks, np.float64)
-        self._sweeps = [prepare_sweep(turn, self._centers[turn], self._progress) for turn in (0, 1)]
+        self._sweeps = [
+            prepare_sweep(turn, current, self._progress)
+            for turn, current in enumerate(self._centers)
+        ]
         self._updates = [
             Launch(
                 Kernel.of("update.cu", "update_centers", centers.dtype),
                 blocks,
                 min(_THREADS, round_up(n_features, WARP_SIZE)),
                 self._totals,
-                np.int32(fit.grid.n_words),
+                fit.grid.n_words,
                 accumulator.grid_argument,
-                as_rows(self._centers[turn]),
-                self._centers[1 - turn],
-                np.float64(fit.threshold),
-                np.int32(min(fit.max_iter, _MOST_ITERATIONS)),
-                np.int32(fit.m is not None),
+                as_rows(current),
+                self._centers[(turn + 1) % n_turns],
+                fit.threshold,
+                min(fit.max_iter, _MOST_ITERATIONS),
+                fit.m is not None,
                 block_shifts,
                 self._progress,
             )
-            for turn in (0, 1)
+            for turn, current in enumerate(self._centers)
         ]
 
     def sweep(self) -> None:
         self._latest_sweep = self._queued
-        for launch in self._sweeps[self._queued % 2]:
+        for launch in self._sweeps[self._queued % self._n_turns]:
             launch()
 
     def update(self) -> None:
-        self._updates[self._queued % 2]()
+        self._updates[self._queued % self._n_turns]()
         self._queued += 1
 
     def progress(self) -> Progress:
@@ -89,16 +95,25 @@ class CudaDescent:
         return Progress(status, n_iter, latest_move == self._latest_sweep + 1, shift)
 
     def centers(self) -> Array:
-        return download(self._centers[self._queued % 2])
+        return download(self._centers[self._queued % self._n_turns])
+
+
+def label_dtype(n_clusters: int) -> type[np.integer]:
+    return np.uint8 if n_clusters <= _UNLABELLED else np.int32
 
 
 class CudaRun(CudaDescent):
-    """A descent of k-means. Iteration i writes labels `i % 2`, and compares with the others."""
+    """A descent of k-means.
+
+    It takes two turns: a sweep compares its labels with the last ones, and the relocation of an
+    empty cluster needs the centres from before the update.
+    """
 
     def __init__(
         self, centers: Array, n_rows: int, fit: Fit, assigner: Assigner, accumulator: Accumulator
     ) -> None:
-        self._labels = labels = (cupy.empty(n_rows, np.int32), filled(n_rows, np.int32, 0xFF))
+        kind = label_dtype(fit.n_clusters)
+        self._labels = labels = (cupy.empty(n_rows, kind), filled(n_rows, kind, _UNLABELLED))
 
         def prepare_sweep(turn: int, current: DeviceArray, progress: DeviceArray) -> list[Launch]:
             return [
@@ -106,13 +121,18 @@ class CudaRun(CudaDescent):
                 *accumulator.launches(labels[turn], labels[1 - turn], progress),
             ]
 
-        super().__init__(centers, fit, accumulator, prepare_sweep)
+        super().__init__(centers, fit, accumulator, 2, prepare_sweep)
 
     def totals(self) -> Array:
         return download(self._totals)
 
     def labels(self) -> DeviceArray:
-        return self._labels[self._latest_sweep % 2]
+        labels = self._labels[self._latest_sweep % 2]
+        if labels.dtype == np.int32:
+            return labels
+        wide, blocks = cupy.empty(len(labels), np.int32), ceil_div(len(labels), _THREADS)
+        Launch(Kernel.of("widen.cu", "widen_labels"), blocks, _THREADS, labels, len(labels), wide)()
+        return wide
 
     def resume(self, centers: Array, progress: Progress) -> None:
         self._queued = progress.n_iter
@@ -128,7 +148,7 @@ def fuzzy_descent(
     """Hand each sweep's tile totals to the accumulator, as weighted rows that all join anew."""
     weights = cupy.empty(len(pulls.means))
     labels = to_current_gpu(np.arange(fit.n_clusters, dtype=np.int32).repeat(pulls.n_shards))
-    unlabelled = filled(len(labels), np.int32, 0xFF)
+    unlabelled = filled(len(labels), np.int32, _UNLABELLED)
     grid = replace(fit.grid, weight_scale=1.0)
     accumulator = make_accumulator(pulls.means, weights, fit.n_clusters, grid)
 
@@ -140,10 +160,10 @@ def fuzzy_descent(
             pulls.tiles(),
             weights,
             accumulator.totals,
-            np.int32(accumulator.totals.size // fit.n_clusters),
+            accumulator.totals.size // fit.n_clusters,
             progress,
         )
         add = accumulator.launches(labels, unlabelled, progress)
         return [*pulls.launches(current, progress), weigh, *add]
 
-    return CudaDescent(centers, fit, accumulator, prepare_sweep)
+    return CudaDescent(centers, fit, accumulator, 1, prepare_sweep)

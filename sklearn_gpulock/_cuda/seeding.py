@@ -6,12 +6,11 @@ import numpy as np
 from .._engine.protocols import Array, DeviceArray
 from .._engine.seeding import POTENTIAL_TIE
 from .compiler import Kernel
-from .launch import Launch, Struct, as_rows, ceil_div, round_up
+from .launch import SEGMENT_MULTIPLE, Launch, Struct, as_rows, ceil_div, round_up, segment_rows
 from .survey import take_rows
 from .transfer import to_current_gpu
 
-_WEIGHING_THREADS, _DRAWING_THREADS = 256, 1024
-_MOST_SEGMENTS = 4096
+_DRAWING_THREADS = 1024
 
 
 def kmeans_plusplus(
@@ -20,11 +19,11 @@ def kmeans_plusplus(
     n_rows, n_features = rows.shape
     n_clusters, n_candidates = len(draws) + 1, draws.shape[1]
     # Rounded up, so that few values of k need a kernel of their own.
-    n_slots = round_up(n_candidates + 1, 4)
-    segment_rows = round_up(ceil_div(n_rows, _MOST_SEGMENTS), _WEIGHING_THREADS)
-    n_segments = ceil_div(n_rows, segment_rows)
+    n_slots = round_up(n_candidates + 1, 2)
+    length = segment_rows(n_rows)
+    n_segments = ceil_div(n_rows, length)
     closest, of_segment = cupy.empty(n_rows), cupy.empty((n_slots, n_segments))
-    masses = Struct("PPPqi", weights, closest, of_segment, segment_rows, n_segments)
+    masses = Struct("PPPqi", weights, closest, of_segment, length, n_segments)
 
     # The first row fills every slot, and so wins a round like any other centre.
     values = np.zeros((round_up(n_features, 4), n_slots))
@@ -36,13 +35,14 @@ def kmeans_plusplus(
     picked = cupy.empty(n_clusters, np.int64)
 
     matrix = as_rows(rows)
-    weigh = Kernel.of("seeding.cu", "weigh_candidates", rows.dtype, n_slots)
+    own_rows = 4 if n_slots <= 8 else 2  # what a thread has registers for
+    weigh = Kernel.of("seeding.cu", "weigh_candidates", rows.dtype, n_slots, own_rows)
     draw = Kernel.of("seeding.cu", "draw_candidates", rows.dtype)
     rounds_per_wait = max(1, 2**37 // (rows.size * n_slots))
     for center in range(n_clusters):
         current, following = slots[center % 2], slots[1 - center % 2]
         Launch(
-            weigh, n_segments, _WEIGHING_THREADS, matrix, current, masses, np.int32(center == 0)
+            weigh, n_segments, SEGMENT_MULTIPLE // own_rows, matrix, current, masses, center == 0
         )()
         Launch(
             draw,
@@ -51,10 +51,10 @@ def kmeans_plusplus(
             matrix,
             current,
             following,
-            np.int32(n_slots),
+            n_slots,
             masses,
             all_draws[center],
-            np.float64(POTENTIAL_TIE),
+            POTENTIAL_TIE,
             picked[center:],
         )()
         if (center + 1) % rounds_per_wait == 0:

@@ -7,7 +7,7 @@ from .._engine.fixed_point import Grid
 from .._engine.protocols import DeviceArray
 from .accumulation import THREADS, fold_threads, grid_argument, moves_argument, share_rows
 from .compiler import Kernel
-from .launch import WARP_SIZE, Launch, Struct, batches, ceil_div, filled
+from .launch import WARP_SIZE, Launch, Struct, as_labels, batches, ceil_div, filled
 
 # Together these hold the scratch space under 100 MB.
 _MOST_ROWS, _CARRIES_BYTES = 2**23, 2**25
@@ -59,7 +59,7 @@ class SegmentAccumulator:
             fold_threads(ceil_div(self._sum_blocks * _WARPS, n_clusters)),
             self._segments,
             self.totals,
-            np.int32(n_cells),
+            n_cells,
             progress,
         )
         launches = []
@@ -90,10 +90,10 @@ class SegmentAccumulator:
             kernel,
             n_shards,
             THREADS,
-            labels,
-            previous,
-            np.int32(len(labels)),
-            np.int32(chunk_rows),
+            as_labels(labels),
+            as_labels(previous),
+            len(labels),
+            chunk_rows,
             self._segments,
             progress,
         )

@@ -15,7 +15,8 @@ from .._engine.survey import FeatureSummary, Frame
 from . import measures, seeding, survey
 from .accumulation import Accumulator, TableAccumulator
 from .arithmetic import choose_arithmetic, float32_serves
-from .assignment import Assigner, choose_assigner
+from .assignment import Assigner, choose_assigner, label_rows
+from .cover import CudaCover
 from .distances import DistanceBatches
 from .pulls import choose_pulls
 from .run import CudaDescent, CudaRun, fuzzy_descent
@@ -60,6 +61,16 @@ class CudaRows:
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
         return seeding.kmeans_plusplus(self._rows, self._weights, first_row, draws)
 
+    def cover(self, most_at_once: int) -> CudaCover:
+        vars(self).pop("_assigner", None)  # there is room for one fp16 copy
+        assigner = choose_assigner(self._rows, self._frame, most_at_once)
+        return CudaCover(self._rows, self._weights, assigner)
+
+    def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
+        askers, hosts = survey.gather_rows(self._rows, rows), survey.gather_rows(self._rows, others)
+        nearest = label_rows(choose_assigner(askers, self._frame, len(hosts)), hosts, len(askers))
+        return download(nearest), measures.own_distances(askers, hosts, nearest)
+
     def iterations_per_look(self) -> int:
         work: int = self._rows.size * self._n_clusters
         return max(1, min(_MOST_QUEUED_ITERATIONS, _QUEUED_WORK // work))
@@ -70,8 +81,9 @@ class CudaRows:
         return max(1, min(_MOST_RUNS, _SIDE_BY_SIDE_VALUES // values))
 
     def start(self, centers: Array, fit: Fit) -> CudaRun:
-        accumulator = self._accumulator(self._rows, self._weights, fit.n_clusters, fit.grid)
-        return CudaRun(centers, self.shape[0], fit, self._assigner, accumulator)
+        assigner = self._assigner  # first, so that the GPU packs the rows while the rest is set up
+        accumulator = self.accumulator(self._rows, self._weights, fit.n_clusters, fit.grid)
+        return CudaRun(centers, self.shape[0], fit, assigner, accumulator)
 
     def start_fuzzy(self, centers: Array, fit: Fit) -> CudaDescent:
         assert fit.m is not None, "a fuzzy fit has an exponent"
@@ -82,9 +94,9 @@ class CudaRows:
         )
         kind = choose_pulls(n_features, fit.n_clusters, arithmetic)
         pulls = kind(self._rows, self._weights, fit.n_clusters, fit.m, arithmetic)
-        return fuzzy_descent(centers, fit, pulls, self._accumulator)
+        return fuzzy_descent(centers, fit, pulls, self.accumulator)
 
-    def _accumulator(
+    def accumulator(
         self, rows: DeviceArray, weights: DeviceArray | None, n_clusters: int, grid: Grid
     ) -> Accumulator:
         if self._strategy.table == "segments":
@@ -92,10 +104,7 @@ class CudaRows:
         return TableAccumulator(rows, weights, n_clusters, grid, self._strategy, self._lock)
 
     def nearest(self, centers: Array) -> DeviceArray:
-        labels = cupy.empty(self.shape[0], np.int32)
-        for launch in self._assigner.launches(self._on_gpu(centers), labels, None):
-            launch()
-        return labels
+        return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
 
     def quality(self, centers: Array, labels: DeviceArray) -> Quality:
         return measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)

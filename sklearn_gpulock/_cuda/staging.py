@@ -3,9 +3,12 @@
 The driver stages a copy from ordinary memory on one thread, at a fraction of the bus's speed.
 """
 
+import math
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from typing import Any
 
 import cupy
 import joblib
@@ -13,67 +16,94 @@ import numpy as np
 
 from .._engine.protocols import Array, DeviceArray
 
-LEAST_BYTES = 2**23
-"""A smaller copy is over before the threads have started."""
+LEAST_BYTES = 2**22
+"""A smaller copy is best left to the driver."""
 
-_PIECE_BYTES = 2**22
-_MOST_THREADS = 8
+_BUFFER_BYTES, _FEWEST_PIECES = 2**22, 4
+# Waking a thread takes as long as copying several megabytes.
+_MOST_THREADS, _BYTES_PER_THREAD = 8, 2**23
+
+
+class _Lane:
+    """One thread's stream to one GPU, and the two pinned buffers that it fills in turn."""
+
+    def __init__(self) -> None:
+        self.stream = cupy.cuda.Stream(non_blocking=True)
+        self._buffers = [cupy.cuda.alloc_pinned_memory(_BUFFER_BYTES) for _ in range(2)]
+
+    def next_buffer(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        self._buffers.reverse()
+        return np.frombuffer(self._buffers[0], dtype, math.prod(shape)).reshape(shape)
+
+    def send(self, source: Array, target: DeviceArray) -> None:
+        buffer = self.next_buffer(source.shape, source.dtype)
+        np.copyto(buffer, source)
+        self.stream.synchronize()  # the other buffer is the next to be filled
+        target.data.copy_from_host_async(buffer.ctypes.data, buffer.nbytes, self.stream)
 
 
 def upload(source: Array, target: DeviceArray) -> None:
     """Copy a matrix or vector of any layout to a C-ordered one on the current GPU."""
-
-    if source.flags.c_contiguous:  # a line may be far longer than a piece
+    if source.flags.c_contiguous or source[0].nbytes > _BUFFER_BYTES:
         source, target = source.reshape(-1), target.reshape(-1)
 
-    def send(pieces: list[slice], buffers: list[Array], stream: cupy.cuda.Stream) -> None:
-        for turn, piece in enumerate(pieces):
-            buffer = buffers[turn % 2][: piece.stop - piece.start]
-            np.copyto(buffer, source[piece])
-            stream.synchronize()  # the other buffer is about to be refilled
-            target[piece].data.copy_from_host_async(buffer.ctypes.data, buffer.nbytes, stream)
+    def send(lane: _Lane, piece: slice) -> None:
+        lane.send(source[piece], target[piece])
 
-    _in_pieces(target, send)
+    def send_and_transpose(lane: _Lane, piece: slice) -> None:
+        with lane.stream:
+            columns = cupy.empty(source[piece].T.shape, source.dtype)
+            lane.send(source[piece].T, columns)
+            target[piece] = columns.T
+
+    is_by_column = source.ndim == 2 and abs(source.strides[0]) < abs(source.strides[1])
+    _in_pieces(target, send_and_transpose if is_by_column else send)
 
 
 def download(source: DeviceArray, target: Array) -> None:
-    """Copy a C-ordered array from the current GPU."""
+    """Copy a C-ordered array from the current GPU to another."""
+    source, target = source.reshape(-1), target.reshape(-1)
 
-    def fetch(pieces: list[slice], buffers: list[Array], stream: cupy.cuda.Stream) -> None:
-        for piece in pieces:
-            buffer = buffers[0][: piece.stop - piece.start]
-            source[piece].data.copy_to_host_async(buffer.ctypes.data, buffer.nbytes, stream)
-            stream.synchronize()
-            np.copyto(target[piece], buffer)
+    def fetch(lane: _Lane, piece: slice) -> None:
+        buffer = lane.next_buffer(target[piece].shape, target.dtype)
+        source[piece].data.copy_to_host_async(buffer.ctypes.data, buffer.nbytes, lane.stream)
+        lane.stream.synchronize()
+        np.copyto(target[piece], buffer)
 
     _in_pieces(source, fetch)
 
 
-def _in_pieces(
-    on_gpu: DeviceArray, copy: Callable[[list[slice], list[Array], cupy.cuda.Stream], None]
-) -> None:
-    n_lines = len(on_gpu)
-    lines = max(1, _PIECE_BYTES * n_lines // on_gpu.nbytes)
-    pieces = [slice(start, min(start + lines, n_lines)) for start in range(0, n_lines, lines)]
-    n_threads = min(_usable_threads(), len(pieces))
-    like, gpu = on_gpu[:lines], on_gpu.device.id
+def _in_pieces(on_gpu: DeviceArray, copy: Callable[[_Lane, slice], None]) -> None:
+    pool, most_threads, lanes = _workers()
+    n_threads = max(1, min(most_threads, on_gpu.nbytes // _BYTES_PER_THREAD))
+    # Several pieces each, so that a thread fills one buffer while the other travels.
+    size = min(on_gpu.nbytes // (_FEWEST_PIECES * n_threads), _BUFFER_BYTES)
+    lines = max(1, size * len(on_gpu) // on_gpu.nbytes)
+    starts, gpu = range(0, len(on_gpu), lines), on_gpu.device.id
 
     def work(thread: int) -> None:
         with cupy.cuda.Device(gpu):
-            stream = cupy.cuda.Stream(non_blocking=True)
-            pinned = [cupy.cuda.alloc_pinned_memory(like.nbytes) for _ in range(2)]
-            buffers = [np.frombuffer(each, like.dtype, like.size) for each in pinned]
+            lane = getattr(lanes, f"gpu{gpu}", None) or _Lane()
+            setattr(lanes, f"gpu{gpu}", lane)
             try:
-                copy(pieces[thread::n_threads], [b.reshape(like.shape) for b in buffers], stream)
+                for start in starts[thread::n_threads]:
+                    copy(lane, slice(start, start + lines))
             finally:
-                stream.synchronize()  # the buffers return to CuPy's pool
+                lane.stream.synchronize()
 
     # Queued kernels may still write the array, or use the memory that it has taken over.
     cupy.cuda.get_current_stream().synchronize()
-    with ThreadPoolExecutor(n_threads, "sklearn_gpulock") as pool:
-        list(pool.map(work, range(n_threads)))
+    shares = [pool.submit(work, thread) for thread in range(1, n_threads)]
+    try:
+        work(0)
+    finally:
+        wait(shares)
+    for share in shares:
+        share.result()
 
 
 @cache
-def _usable_threads() -> int:
-    return min(_MOST_THREADS, int(joblib.cpu_count()))
+def _workers() -> tuple[ThreadPoolExecutor, int, threading.local]:
+    """Starting threads and streams takes longer than a copy of several megabytes, so they stay."""
+    most_threads = min(_MOST_THREADS, int(joblib.cpu_count()))
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "sklearn_gpulock"), most_threads, threading.local()

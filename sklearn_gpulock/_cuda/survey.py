@@ -7,13 +7,17 @@ from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import FeatureSummary
 from .compiler import Kernel, current_card
 from .launch import WARP_SIZE, Launch, as_rows, ceil_div, round_up
-from .transfer import to_current_gpu
+from .transfer import download, to_current_gpu
 
 _THREADS = 256
 _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 def take_rows(rows: DeviceArray, chosen: Array) -> Array:
+    return download(gather_rows(rows, chosen))
+
+
+def gather_rows(rows: DeviceArray, chosen: Array) -> DeviceArray:
     n_features = rows.shape[1]
     taken = cupy.empty((len(chosen), n_features), rows.dtype)
     Launch(
@@ -24,8 +28,7 @@ def take_rows(rows: DeviceArray, chosen: Array) -> Array:
         to_current_gpu(chosen.astype(np.int64)),
         taken,
     )()
-    on_host: Array = taken.get()
-    return on_host
+    return taken
 
 
 def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
@@ -43,9 +46,9 @@ def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
         _THREADS,
         as_rows(rows),
         as_rows(to_current_gpu(origin[np.newaxis])),
-        np.int32(width),
+        width,
         parts,
     )()
     join = Kernel.of("survey.cu", "join_summaries")
-    Launch(join, n_features, _THREADS, parts, np.int32(n_shards), joined)()
+    Launch(join, n_features, _THREADS, parts, n_shards, joined)()
     return FeatureSummary(*joined.get().T)

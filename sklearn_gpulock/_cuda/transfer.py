@@ -41,11 +41,9 @@ def borrow_matrix(X: Any) -> DeviceArray:
 
 
 def to_current_gpu(matrix: Any) -> DeviceArray:
-    """Return a NumPy or CuPy array on the current GPU, in place if it is there already."""
+    """Return an array on the current GPU: in place if it is there, and in C order if from NumPy."""
     if isinstance(matrix, cupy.ndarray):
         return cupy.asarray(matrix)
-    if matrix.flags.f_contiguous and not matrix.flags.c_contiguous:
-        return to_current_gpu(matrix.T).T
     uploaded = cupy.empty(matrix.shape, matrix.dtype)
     if matrix.nbytes < staging.LEAST_BYTES:
         uploaded.set(np.ascontiguousarray(matrix))

@@ -114,6 +114,19 @@ class Run(Descent, Protocol):
         """Finish an iteration that an empty cluster paused."""
 
 
+class Cover(Protocol):
+    """Each row's nearest among a growing list of candidate rows, the earliest on a tie."""
+
+    def add(self, rows: Array) -> None:
+        """Append the rows of these numbers to the candidates."""
+
+    def draw(self, draws: Array) -> Array:
+        """Draw a row per uniform number, as in `Source.kmeans_plusplus`, if any mass is left."""
+
+    def owners(self) -> Array:
+        """Return the place of each row's nearest candidate in the list."""
+
+
 class Source(Protocol):
     """The rows, their weights and the arithmetic on them.
 
@@ -142,6 +155,12 @@ class Source(Protocol):
         the first row at which the running mass reaches `draw * total mass`. Of those candidates
         the first wins whose remaining total is within `POTENTIAL_TIE` of the least.
         """
+
+    def cover(self, most_at_once: int) -> Cover:
+        """Begin a cover to which at most so many candidates are added at a time."""
+
+    def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
+        """Return each row's nearest among `others`, by place, and the exact squared distance."""
 
     def iterations_per_look(self) -> int:
         """How many iterations to queue between two looks at the progress."""

@@ -1,10 +1,11 @@
-"""Starting centres, from the same random draws as scikit-learn's `KMeans` makes."""
+"""Starting centres, from the same random draws as scikit-learn's `KMeans` where it has them."""
 
 import math
 
 import numpy as np
 from scipy import sparse
 
+from .oversampling import pick_rows
 from .protocols import Array, Source
 
 POTENTIAL_TIE = 2.0**-40
@@ -25,6 +26,10 @@ def kmeans_plusplus(source: Source, n_clusters: int, random_state: np.random.Ran
     return dense_rows(source, source.kmeans_plusplus(first_row, draws))
 
 
+def kmeans_parallel(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
+    return dense_rows(source, pick_rows(source, n_clusters, random_state))
+
+
 def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
     probabilities = _probabilities(source)
     n_eligible = np.count_nonzero(probabilities)
@@ -37,7 +42,7 @@ def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomS
     return dense_rows(source, rows)
 
 
-NAMED_INITS = {"k-means++": kmeans_plusplus, "random": random_rows}
+NAMED_INITS = {"k-means++": kmeans_plusplus, "k-means||": kmeans_parallel, "random": random_rows}
 
 
 def _probabilities(source: Source) -> Array:

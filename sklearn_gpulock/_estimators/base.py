@@ -110,7 +110,7 @@ class CenterClusterer(
                 # These are rows, and a fuzzy centre that sits on a row can stay stuck there.
                 return centers if fit.m is None else hard_update(source, fit, centers)
 
-            return draw, self._restarts(1 if init == "k-means++" else _AUTO_RESTARTS)
+            return draw, self._restarts(_AUTO_RESTARTS if init == "random" else 1)
 
         if callable(init):
 

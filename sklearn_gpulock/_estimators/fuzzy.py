@@ -31,8 +31,8 @@ class FuzzyCMeansLock(CenterClusterer):
     m : float, default=2.0
         How fuzzy the clusters are: finite and above 1. Near 1 the result is that of k-means.
         Data with many features needs a low value, or all centres end up on its mean.
-    init : {"k-means++", "random"}, callable or array-like, default="k-means++"
-        The starting centres, as for :class:`KMeansLock`. The two named methods are followed by
+    init : {"k-means++", "k-means||", "random"}, callable or array-like, default="k-means++"
+        The starting centres, as for :class:`KMeansLock`. The named methods are followed by
         one k-means update, which moves the centres off the rows that were drawn.
     n_init : "auto" or int, default="auto"
         How many starts to try; the lowest objective wins. "auto" is 10 for "random" or a

@@ -47,7 +47,13 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if home_gpu(X) is not None:
         from .._cuda.transfer import borrow_matrix
 
-        return validate_data(estimator, borrow_matrix(X), reset=reset, skip_check_array=True)
+        rows = borrow_matrix(X)
+        if not reset:
+            return validate_data(estimator, rows, reset=False, skip_check_array=True)
+        # `validate_data` would take two iterations' time to find that there are no feature names.
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = rows.shape[1]
+        return rows
 
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("Input X contains masked values. Drop those rows or fill them in.")
@@ -105,9 +111,10 @@ def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:
     centers = to_host(centers)
     if sparse.issparse(centers):
         centers = centers.toarray()
-    checked: Array = check_array(
-        centers, dtype=rows.dtype, order="C", copy=True, ensure_all_finite=False, input_name="init"
-    )
+    # `check_array` takes as long as several iterations of a small fit on the GPU.
+    if not (type(centers) is np.ndarray and centers.ndim == 2 and centers.dtype == rows.dtype):
+        centers = check_array(centers, dtype=rows.dtype, ensure_all_finite=False, input_name="init")
+    checked: Array = centers.copy()
     mismatch = f"The shape of the initial centers {checked.shape} does not match the number of"
     if checked.shape[0] != n_clusters:
         raise ValueError(f"{mismatch} clusters {n_clusters}.")

@@ -19,9 +19,10 @@ class KMeansLock(CenterClusterer):
     ----------
     n_clusters : int, default=8
         The number of clusters.
-    init : {"k-means++", "random"}, callable or array-like, default="k-means++"
-        The starting centres: greedy k-means++, rows drawn by weight, the result of
-        ``init(X, n_clusters, random_state=random_state)``, or an array of shape
+    init : {"k-means++", "k-means||", "random"}, callable or array-like, default="k-means++"
+        The starting centres: greedy k-means++; k-means||, which is as good and much faster from
+        a few hundred clusters on; rows drawn by weight; the result of
+        ``init(X, n_clusters, random_state=random_state)``; or an array of shape
         (n_clusters, n_features).
     n_init : "auto" or int, default="auto"
         How many starts to try; the lowest inertia wins. "auto" is 10 for "random" or a

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sklearn_gpulock._engine.survey import describe_sample, sample_rows
+from sklearn_gpulock._engine.survey import describe_sample, frame_around, frame_of, sample_rows
 
 
 @pytest.mark.parametrize("period", [2, 3, 4, 8])
@@ -41,3 +41,12 @@ def test_sparse_and_dense_samples_agree(dtype):
     assert_array_equal(frame.origin, dense.origin, strict=True)
     assert_array_equal(spread, dense_spread)
     assert frame.scale == dense.scale
+
+
+def test_a_frame_around_collapsed_centers_still_holds_the_rows():
+    X = np.random.default_rng(0).normal(5, 1, (100, 8)).astype(np.float32)
+    centers = 5 + (X[:10] - 5) * np.float32(1e-6)
+    origin, scale = frame_around(centers, frame_of(X))
+    assert np.abs(centers - origin).max() < 1e-5
+    assert scale > 100 * frame_of(X).scale
+    assert np.abs(X - origin).max() * scale < np.finfo(np.float16).max / 10

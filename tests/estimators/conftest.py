@@ -2,8 +2,6 @@ import pytest
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 
-pytest.register_assert_rewrite("tests.estimators.helpers", "tests.estimators.fuzzy_helpers")
-
 
 @pytest.fixture(params=[(3, 7), (40, 70)], ids=["narrow", "wide"])
 def shape(request):

@@ -83,7 +83,7 @@ def test_sparse_labels_are_fresh_after_a_relocation():
     assert_array_equal(model.labels_, model.predict(X))
 
 
-@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("init", ["k-means++", "k-means||", "random"])
 def test_fewer_distinct_rows_than_clusters(device, init):
     model = KMeansLock(5, init=init, random_state=0, device=device)
     with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(3\)"):

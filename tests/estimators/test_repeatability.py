@@ -55,7 +55,7 @@ def test_every_strategy_gives_the_same_bits(device, strategy, lock_type, n, d, k
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("init", ["k-means++", "k-means||", "random"])
 @pytest.mark.parametrize("decades", [None, 12])
 def test_devices_agree(dtype, shape, init, decades):
     d, k = shape

@@ -9,6 +9,8 @@
 #include "rows.cuh"
 #include "warp.cuh"
 
+enum class Sharing { OneWriter, LockPerCluster, LockPerColumn, Atomic };
+
 // Some adjacent columns of one cluster's totals, and their locks.
 struct Span {
   Word* cells;
@@ -26,7 +28,7 @@ __device__ void add_column(const Span& target, const Span& addends, int column) 
 
 // No guard, for a table in which each cluster has one writer at a time.
 struct Unguarded {
-  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = true;
+  static constexpr Sharing SHARING = Sharing::OneWriter;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -37,7 +39,9 @@ struct Unguarded {
 #pragma unroll
       for (int i = 0; i < BATCH * WORDS; ++i) {
         const int column = first + i / WORDS * WARP_SIZE, word = i % WORDS;
-        if (column < n_columns) sums[i / WORDS][word] = target.at(word, column) + addends.at(word, column);
+        if (column < n_columns) {
+          sums[i / WORDS][word] = target.at(word, column) + addends.at(word, column);
+        }
       }
 #pragma unroll
       for (int i = 0; i < BATCH * WORDS; ++i) {
@@ -51,7 +55,7 @@ struct Unguarded {
 // One lock per cluster, taken by one lane for its warp. Slow when clusters are few.
 template <template <Scope> class Lock>
 struct ClusterLocks {
-  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = false;
+  static constexpr Sharing SHARING = Sharing::LockPerCluster;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -69,7 +73,7 @@ struct ClusterLocks {
 // One lock per cluster and column, each taken by its own lane. Slow when rows are long.
 template <template <Scope> class Lock>
 struct DimensionLocks {
-  static constexpr bool LOCKS_COLUMNS = true, NEEDS_ONE_WRITER = false;
+  static constexpr Sharing SHARING = Sharing::LockPerColumn;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {
@@ -93,7 +97,7 @@ struct DimensionLocks {
 
 // Hardware atomics. Words never carry into each other, so each can be added alone.
 struct Atomics {
-  static constexpr bool LOCKS_COLUMNS = false, NEEDS_ONE_WRITER = false;
+  static constexpr Sharing SHARING = Sharing::Atomic;
 
   template <Scope scope, int WORDS>
   __device__ static void add(Span target, Span addends, int n_columns) {

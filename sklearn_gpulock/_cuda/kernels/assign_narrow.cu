@@ -1,6 +1,7 @@
 // Labels rows of few features: float32 direct differences in registers, and the exact distance
 // for a row whose two nearest centres are too close to call. docs/exactness.md has the bound.
 #include "distances.cuh"
+#include "labels.cuh"
 #include "progress.cuh"
 
 constexpr int THREADS = 256;
@@ -24,8 +25,8 @@ __device__ float to_screen(const Frame<T>& frame, T value, int feature) {
 }
 
 template <typename T, int PADDED>
-__device__ void load_tile(float (&tile)[TILE_CENTERS][PADDED], const Rows<T>& centers, int first_center,
-                          const Frame<T>& frame) {
+__device__ void load_tile(float (&tile)[TILE_CENTERS][PADDED], const Rows<T>& centers,
+                          int first_center, const Frame<T>& frame) {
   const int count = min(TILE_CENTERS, int(centers.n_rows) - first_center);
   __syncthreads();  // the previous tile is still being read
 #pragma unroll 1
@@ -40,7 +41,8 @@ __device__ void load_tile(float (&tile)[TILE_CENTERS][PADDED], const Rows<T>& ce
 // Labels `first_row` and every THREADS-th row after it, ROWS in all.
 template <int FEATURES, int ROWS, typename T, int PADDED>
 __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& centers,
-                           const Frame<T>& frame, float (&tile)[TILE_CENTERS][PADDED], int* labels) {
+                           const Frame<T>& frame, float (&tile)[TILE_CENTERS][PADDED],
+                           Labels labels) {
   const int n_rows = rows.n_rows, n_centers = centers.n_rows;
   float x[ROWS][PADDED] = {};
   // Distances compare as unsigned integers, which puts infinity and NaN last.
@@ -99,7 +101,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
     }
     const int row = first_row + r * THREADS;
     const bool is_sure = limit < infinity() && second[r] > __float_as_uint(limit);
-    if (row < n_rows && is_sure) labels[row] = label[r];
+    if (row < n_rows && is_sure) labels.set(row, label[r]);
     if (row < n_rows && !is_sure) doubtful |= 1u << r;
   }
 
@@ -113,7 +115,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
     }
     const int center = nearest.among_lanes<WARP_SIZE>();
     if (lane_id() == doubter) {
-      labels[row] = center;
+      labels.set(row, center);
       doubtful &= doubtful - 1;
     }
   }
@@ -122,7 +124,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
 // FEATURES is at least rows.n_features. Each thread labels ROWS rows at a time.
 template <typename T, int FEATURES, int ROWS>
 __global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
-assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
+assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, Labels labels,
               const Progress* progress) {
   static_assert(FEATURES <= 32, "RELATIVE_DOUBT covers sums of up to 32 terms");
   __shared__ __align__(16) float tile[TILE_CENTERS][(FEATURES + 3) / 4 * 4];
@@ -132,7 +134,9 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, int* labels,
 
   const int n_rows = rows.n_rows, stride = gridDim.x * THREADS * ROWS;
   for (int first = blockIdx.x * THREADS * ROWS; first < n_rows; first += stride) {
-    if (const int ahead = first + stride + threadIdx.x * ROWS; ahead < n_rows) prefetch(rows.address(ahead, 0));
+    if (const int ahead = first + stride + threadIdx.x * ROWS; ahead < n_rows) {
+      prefetch(rows.address(ahead, 0));
+    }
     label_rows<FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels);
   }
 }

@@ -13,21 +13,41 @@ constexpr int BUCKETS = 1024;
 struct Clusters {
   int first, count;
 
-  // False for -1, the label before the first sweep.
+  // False for the label before the first sweep.
   __device__ bool holds(int label) const { return unsigned(label - first) < unsigned(count); }
 };
 
 // Every n_shards-th chunk of the rows, from chunk `number` on.
 struct Shard {
-  const int* labels;
-  const int* previous;
+  Labels labels, previous;
   int n_rows, chunk_rows, stride;
   int next_row;
 
-  __device__ Shard(const int* labels, const int* previous, int n_rows, int chunk_rows, int number,
+  __device__ Shard(Labels labels, Labels previous, int n_rows, int chunk_rows, int number,
                    int n_shards)
-      : labels(labels), previous(previous), n_rows(n_rows), chunk_rows(chunk_rows),
-        stride(n_shards * chunk_rows), next_row(number * chunk_rows) {}
+      : labels(labels),
+        previous(previous),
+        n_rows(n_rows),
+        chunk_rows(chunk_rows),
+        stride(n_shards * chunk_rows),
+        next_row(number * chunk_rows) {}
+
+  // Reads this thread's rows of the next chunk, as joined, left, joined, left and so on.
+  template <typename Label>
+  __device__ void read(int (&found)[2 * ROWS_PER_THREAD]) const {
+    const int end = min(next_row + chunk_rows, n_rows);
+#pragma unroll
+    for (int i = 0; i < ROWS_PER_THREAD; ++i) {
+      const int row = next_row + threadIdx.x + i * THREADS;
+      found[2 * i] = row < end ? labels.as<Label>(row) : -1;
+      found[2 * i + 1] = row < end ? previous.as<Label>(row) : -1;
+    }
+    constexpr int CACHE_LINE = 128 / sizeof(Label);
+    if (const int ahead = next_row + stride + threadIdx.x / 2 * CACHE_LINE;
+        ahead < min(end + stride, n_rows)) {
+      prefetch((threadIdx.x % 2 ? previous : labels).address(ahead));
+    }
+  }
 
   __device__ bool is_done() const { return next_row >= n_rows; }
 };
@@ -41,16 +61,16 @@ struct SortedEntries {
   // One counter per chunk, in rotation: one is raised, one read and one cleared at a time.
   int claimed[3];
 
-  // Takes as many chunks as there is room for, so runs stay long when few rows move. Returns how
-  // many entries there are.
-  __device__ int fill(Shard& shard, Clusters wanted) {
+  // Takes as many chunks as there is room for, so runs stay long when few rows move, but none
+  // once there are `enough` entries. Returns how many there are.
+  __device__ int fill(Shard& shard, Clusters wanted, int enough = CAPACITY) {
     constexpr int OWN = BUCKETS / THREADS;
     int* own = ends + threadIdx.x * OWN;
     __syncthreads();  // warps may still be reading the previous entries
     for (int i = 0; i < OWN; ++i) own[i] = 0;
     if (threadIdx.x < 3) claimed[threadIdx.x] = 0;
     __syncthreads();
-    const int n_entries = gather(shard, wanted);
+    const int n_entries = gather(shard, wanted, enough);
     if (n_entries == 0) return 0;
 
     // The sort is in place, by way of registers.
@@ -87,22 +107,12 @@ struct SortedEntries {
 
   __device__ int& end_of(int cluster) { return ends[unsigned(cluster) % BUCKETS]; }
 
-  __device__ int gather(Shard& shard, Clusters wanted) {
+  __device__ int gather(Shard& shard, Clusters wanted, int enough) {
     int n_entries = 0;
-    for (int turn = 0; !shard.is_done(); turn = turn == 2 ? 0 : turn + 1) {
+    for (int turn = 0; !shard.is_done() && n_entries < enough; turn = turn == 2 ? 0 : turn + 1) {
       const int first_row = shard.next_row + threadIdx.x;
-      const int end = min(shard.next_row + shard.chunk_rows, shard.n_rows);
-      int labels[2 * ROWS_PER_THREAD];  // joined, left, joined, left, ...
-#pragma unroll
-      for (int i = 0; i < ROWS_PER_THREAD; ++i) {
-        const int row = first_row + i * THREADS;
-        labels[2 * i] = row < end ? __ldg(shard.labels + row) : -1;
-        labels[2 * i + 1] = row < end ? __ldg(shard.previous + row) : -1;
-      }
-      if (const int ahead = shard.next_row + shard.stride + threadIdx.x / 2 * WARP_SIZE;
-          ahead < min(end + shard.stride, shard.n_rows)) {
-        prefetch((threadIdx.x % 2 ? shard.previous : shard.labels) + ahead);
-      }
+      int labels[2 * ROWS_PER_THREAD];
+      shard.labels.are_bytes ? shard.read<unsigned char>(labels) : shard.read<int>(labels);
       unsigned found = 0;
 #pragma unroll
       for (int i = 0; i < 2 * ROWS_PER_THREAD; ++i) {
@@ -130,7 +140,8 @@ struct SortedEntries {
   }
 
   // Shares the entries out among the warps, and has each call visit(cluster, start, end, share_end)
-  // for its runs. With WHOLE_BUCKETS no two warps get the same cluster, at the price of uneven shares.
+  // for its runs. With WHOLE_BUCKETS no two warps get the same cluster, at the price of uneven
+  // shares.
   template <bool WHOLE_BUCKETS, typename Visit>
   __device__ void for_each_run(int n_entries, Visit visit) {
     const auto share_start = [&](int warp) {

@@ -5,26 +5,30 @@
 #include "rows.cuh"
 #include "warp.cuh"
 
-// Calls visit(x, y) for each pair of values of two rows, in feature order. A team of lanes shares
-// them out evenly. Unrolling hides loads, and costs registers.
-template <int TEAM, int UNROLL, typename T, typename Visit>
-__device__ void for_each_feature(const Rows<T>& rows, Index row, const Rows<T>& others, Index other,
-                                 Visit visit) {
+// Calls visit(i, x, y) for each value x of a row, in feature order, and the value y of the i-th of
+// N other rows. A team of lanes shares the features evenly. Unrolling hides loads, for registers.
+template <int TEAM, int UNROLL, typename T, int N, typename Visit>
+__device__ void for_each_feature(const Rows<T>& rows, Index row, const Rows<T>& others,
+                                 const Index (&chosen)[N], Visit visit) {
   using Four = typename Rows<T>::Four;
   const int first = lane_id() % TEAM;
   if (rows.is_aligned && others.is_aligned) {
-    const Four* xs = reinterpret_cast<const Four*>(rows.address(row, 0));
-    const Four* ys = reinterpret_cast<const Four*>(others.address(other, 0));
 #pragma unroll UNROLL
     for (int four = first; four < rows.n_features / 4; four += TEAM) {
-      const Four x = xs[four], y = ys[four];
+      const Four x = reinterpret_cast<const Four*>(rows.address(row, 0))[four];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) visit(x[i], y[i]);
+      for (int i = 0; i < N; ++i) {
+        const Four y = reinterpret_cast<const Four*>(others.address(chosen[i], 0))[four];
+#pragma unroll
+        for (int f = 0; f < 4; ++f) visit(i, x[f], y[f]);
+      }
     }
   } else {
 #pragma unroll 4
     for (int feature = first; feature < rows.n_features; feature += TEAM) {
-      visit(rows.at(row, feature), others.at(other, feature));
+      const T x = rows.at(row, feature);
+#pragma unroll
+      for (int i = 0; i < N; ++i) visit(i, x, others.at(chosen[i], feature));
     }
   }
 }
@@ -34,24 +38,31 @@ template <int UNROLL = 1, typename T>
 __device__ double exact_distance(const Rows<T>& rows, Index row, const Rows<T>& others,
                                  Index other) {
   double sum = 0;
-  for_each_feature<1, UNROLL>(rows, row, others, other, [&](T x, T y) {
+  for_each_feature<1, UNROLL>(rows, row, others, {other}, [&](int, T x, T y) {
     const double difference = __dsub_rn(widen(x), widen(y));
     sum = __dadd_rn(sum, __dmul_rn(difference, difference));
   });
   return sum;
 }
 
-// This lane's share of a float32 squared distance that a team of lanes measures. Scaling keeps it
-// clear of underflow and overflow.
+// Adds this lane's shares of N float32 squared distances that a team of lanes measures. Scaling
+// keeps them clear of underflow and overflow.
+template <int TEAM, typename T, int N>
+__device__ void add_shares(float (&shares)[N], const Rows<T>& rows, Index row,
+                           const Rows<T>& centers, const Index (&chosen)[N], T scale) {
+  constexpr int UNROLL = TEAM == 1 || N > 1 ? 2 : 3;
+  for_each_feature<TEAM, UNROLL>(rows, row, centers, chosen, [&](int i, T x, T c) {
+    const float difference = static_cast<float>(x * scale - c * scale);
+    shares[i] = fmaf(difference, difference, shares[i]);
+  });
+}
+
 template <int TEAM, typename T>
 __device__ float share_of_distance(const Rows<T>& rows, Index row, const Rows<T>& centers,
                                    int center, T scale) {
-  float sum = 0;
-  for_each_feature<TEAM, TEAM == 1 ? 2 : 3>(rows, row, centers, center, [&](T x, T c) {
-    const float difference = static_cast<float>(x * scale - c * scale);
-    sum = fmaf(difference, difference, sum);
-  });
-  return sum;
+  float share[1] = {};
+  add_shares<TEAM>(share, rows, row, centers, {center}, scale);
+  return share[0];
 }
 
 // The nearest of the centres offered so far, the lowest on a tie.

@@ -17,8 +17,12 @@ __device__ inline void fold_strip(Word* totals, Word* spares, int n_spares, Inde
   Word sum = 0;
   if (cell < n_cells) {
 #pragma unroll 8
-    for (int spare = warp_id(); spare < n_spares; spare += n_warps) sum += spares[spare * n_cells + cell];
-    for (int spare = warp_id(); spare < n_spares; spare += n_warps) spares[spare * n_cells + cell] = 0;
+    for (int spare = warp_id(); spare < n_spares; spare += n_warps) {
+      sum += spares[spare * n_cells + cell];
+    }
+    for (int spare = warp_id(); spare < n_spares; spare += n_warps) {
+      spares[spare * n_cells + cell] = 0;
+    }
   }
   of_warp[warp_id()][lane_id()] = sum;
   __syncthreads();

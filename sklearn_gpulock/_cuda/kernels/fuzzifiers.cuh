@@ -65,7 +65,9 @@ struct Square {
   __device__ Real gain_for(Real level, Real target) const { return target * reciprocal(level); }
   __device__ Real boosted(Real level, Real gain) const { return level * gain; }
   __device__ Real pull(Real boosted) const { return boosted * boosted; }
-  __device__ Real rescaling(Real gain, Real lower) const { return pull(lower == gain ? 1 : lower * reciprocal(gain)); }
+  __device__ Real rescaling(Real gain, Real lower) const {
+    return pull(lower == gain ? 1 : lower * reciprocal(gain));
+  }
   __device__ double log2_of_gain(Real gain) const { return 2 * log2(double(gain)); }
 };
 
@@ -101,10 +103,12 @@ struct Power {
   __device__ Tally merged(Tally a, Tally b) const {
     const Real ratio = binary_exp(-fabs(a.nearest - b.nearest) * to_membership);
     const bool a_leads = a.nearest > b.nearest;
-    return {max(a.nearest, b.nearest), fma(a_leads ? b.sum : a.sum, ratio, a_leads ? a.sum : b.sum)};
+    return {max(a.nearest, b.nearest),
+            fma(a_leads ? b.sum : a.sum, ratio, a_leads ? a.sum : b.sum)};
   }
   __device__ Tally from_lane(Tally own, int gap) const {
-    return {__shfl_xor_sync(WHOLE_WARP, own.nearest, gap), __shfl_xor_sync(WHOLE_WARP, own.sum, gap)};
+    return {__shfl_xor_sync(WHOLE_WARP, own.nearest, gap),
+            __shfl_xor_sync(WHOLE_WARP, own.sum, gap)};
   }
 
   __device__ static Real level_of_weight(Real weight) { return binary_log(weight); }
@@ -126,7 +130,9 @@ struct Power {
 // Pools a row's tally across an aligned team of lanes.
 template <typename Fuzzifier, typename Tally>
 __device__ Tally across_team(const Fuzzifier& fuzzifier, Tally tally, int team_size) {
-  for (int gap = 1; gap < team_size; gap *= 2) {
+#pragma unroll
+  for (int gap = 1; gap < WARP_SIZE; gap *= 2) {
+    if (gap >= team_size) break;
     tally = fuzzifier.merged(tally, fuzzifier.from_lane(tally, gap));
   }
   return tally;

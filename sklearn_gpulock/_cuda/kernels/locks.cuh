@@ -14,6 +14,8 @@ constexpr unsigned HOLD_TIME = scope == Scope::Block ? 32 : 256;
 // Test, then test-and-set, with exponential back-off. Unfair, but whoever is awake can enter.
 template <Scope scope>
 struct SpinLock {
+  // Hundreds of warps may wait for a global lock, and their polling delays its hand-over.
+  static constexpr unsigned MOST_DOUBLINGS = scope == Scope::Block ? 5 : 7;
   unsigned* word;
   unsigned failures = 0;
 
@@ -24,7 +26,7 @@ struct SpinLock {
     // because an acquire at device scope empties the L1 cache.
     const bool looks_free = failures == 0 || load_relaxed<scope>(word) == 0;
     if (looks_free && exchange_acquire<scope>(word, 1) == 0) return true;
-    failures = min(failures + 1, 5u);
+    failures = min(failures + 1, MOST_DOUBLINGS);
     return false;
   }
 

@@ -46,7 +46,9 @@ struct TeamRow {
   }
 
   __device__ double pooled(double value) const {
-    for (int gap = 1; gap < batch.team_size; gap *= 2) value += __shfl_xor_sync(WHOLE_WARP, value, gap);
+    for (int gap = 1; gap < batch.team_size; gap *= 2) {
+      value += __shfl_xor_sync(WHOLE_WARP, value, gap);
+    }
     return value;
   }
 
@@ -75,7 +77,8 @@ write_memberships(DistanceBatch<Real> batch, double m, T* memberships) {
     const Real share = 1 / row.pooled(sum);
     if (!row.exists) return;
     row.for_each([&](int cluster, Real distance) {
-      memberships[Index(row.row) * batch.n_clusters + cluster] = row.ratio(distance, exponent) * share;
+      memberships[Index(row.row) * batch.n_clusters + cluster] =
+          row.ratio(distance, exponent) * share;
     });
   });
 }
@@ -93,7 +96,8 @@ struct Quality {
       squares += ratio * ratio;
     });
     const double share = 1 / row.pooled(sum), nearest = row.nearest;
-    return {nearest * nearest * (m == 2 ? share : pow(share, m - 1)), row.pooled(squares) * share * share};
+    return {nearest * nearest * (m == 2 ? share : pow(share, m - 1)),
+            row.pooled(squares) * share * share};
   }
 };
 

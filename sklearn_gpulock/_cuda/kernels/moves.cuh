@@ -3,13 +3,13 @@
 #pragma once
 
 #include "accumulators.cuh"
+#include "labels.cuh"
 
 template <typename T>
 struct Moves {
   Rows<T> rows;
   const double* weights;  // null when every row weighs 1
-  const int* labels;
-  const int* previous;  // -1 before the first sweep
+  Labels labels, previous;
 };
 
 // An entry is 2 * row + 1 for leaving and 2 * row for joining.
@@ -27,6 +27,7 @@ struct RunAdder {
   static constexpr int STAGING_COLUMNS = PASS_FEATURES + 1;
   // Rows that a team loads before it adds the first.
   static constexpr int IN_FLIGHT = WORDS == 1 ? 4 : 2;
+  static constexpr int CACHE_LINE = 128 / sizeof(T);
   using Staging = Word[WORDS * STAGING_COLUMNS];
 
   const Moves<T>& moves;
@@ -40,9 +41,14 @@ struct RunAdder {
     return size;
   }
 
+  // More would push each other out of the cache, and a row below a cache line would bring in
+  // others.
+  __device__ static int rows_to_ask_for(int n_features) {
+    return n_features < CACHE_LINE ? 0 : max(2, 16 * CACHE_LINE / n_features);
+  }
+
   // Asks the start of an entry's row into the L2 cache.
   __device__ void ask_for(unsigned entry, int first_feature, int n_features) const {
-    constexpr int CACHE_LINE = 128 / sizeof(T);
     for (int feature = 0; feature < min(n_features, 8 * CACHE_LINE); feature += CACHE_LINE) {
       prefetch(moves.rows.address(entry / 2, first_feature + feature));
     }
@@ -80,13 +86,16 @@ struct RunAdder {
   }
 
   // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
-  __device__ Span sum(const unsigned* entries, int n_entries, int first_feature, int n_features) const {
+  __device__ Span sum(const unsigned* entries, int n_entries, int first_feature,
+                      int n_features) const {
     const int member = lane_id() & (team_size - 1), team_shift = __ffs(team_size) - 1;
     // A lane past the end repeats the last features, which spares the loop a branch.
     const int first = first_feature + min(member, (n_features - 1) / PER_LANE) * PER_LANE;
     double scales[PER_LANE + 1];
 #pragma unroll
-    for (int i = 0; i < PER_LANE; ++i) scales[i] = __ldg(grid.scales + min(first + i, moves.rows.n_features));
+    for (int i = 0; i < PER_LANE; ++i) {
+      scales[i] = __ldg(grid.scales + min(first + i, moves.rows.n_features));
+    }
     scales[PER_LANE] = grid.digit_base;
 
     const int teams = WARP_SIZE >> team_shift;

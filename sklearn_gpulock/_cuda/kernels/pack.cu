@@ -71,20 +71,23 @@ pack_rows(Rows<T> any_rows, Frame<T> any_frame, PackedRows packed) {
 // the product subtracts.
 template <typename T>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE)
-pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int n_steps, int tile_centers,
-             const Progress* progress) {
+pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_steps,
+             int tile_centers, const Progress* progress) {
   __shared__ float2 squares[WARPS][FRAGMENT_LINES];
   if (is_frozen(progress)) return;
 
   const int first_center = blockIdx.x * FRAGMENT_LINES, tile = first_center / tile_centers;
-  uint4* pieces = packed.pieces + Index(tile) * piece_size(n_steps, tile_centers);
+  const int size = piece_size(chunk_steps, tile_centers);
+  uint4* first_piece = packed.pieces + Index(tile) * packed.n_chunks * size;
   LinePacker packers[2];
-  for (int step = warp_id(); step < n_steps; step += WARPS) {
+  for (int step = warp_id(); step < packed.n_chunks * chunk_steps; step += WARPS) {
+    uint4* places =
+        first_piece + Index(step / chunk_steps) * size + step % chunk_steps * 2 * tile_centers;
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int center = first_center + 8 * r + line_id();
       const uint2 halves = packers[r].pack(centers, center, step, frame, -1);
-      uint4* eight = pieces + Index(2 * step) * tile_centers + place_of_center(center % tile_centers);
+      uint4* eight = places + place_of_center(center % tile_centers);
       reinterpret_cast<unsigned*>(eight)[quarter_id()] = halves.x;
       reinterpret_cast<unsigned*>(eight + tile_centers)[quarter_id()] = halves.y;
     }
@@ -110,11 +113,14 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int n_steps,
     const float norm = sqrtf(squared_norm) + norm_padding(centers.n_features);
     const bool exists = first_center + line < centers.n_rows;
     const bool fits = exists && norm < LARGEST_NORM;
-    if (exists) extremes.include(make_float4(norm, norm, fits ? sqrtf(squared_residual) / norm : 0, 0));
+    if (exists) {
+      extremes.include(make_float4(norm, norm, fits ? sqrtf(squared_residual) / norm : 0, 0));
+    }
 
     // Four sums are two places for each of two rows.
-    const int place = place_of_center(first_center + line);
-    float* sums = reinterpret_cast<float*>(packed.half_norms + place / 2);
+    const int place = place_of_center(first_center % tile_centers + line);
+    float* sums = reinterpret_cast<float*>(first_piece + half_norms_at(chunk_steps, tile_centers) +
+                                           place / 2);
     sums[place % 2] = sums[place % 2 + 2] = fits ? squared_norm / 2 : UNREACHABLE;
   }
   extremes.include_warp();

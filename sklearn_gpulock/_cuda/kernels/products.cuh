@@ -1,11 +1,29 @@
 // The two ways in which the screen brings centres into shared memory and multiplies rows by them.
 //
 // Pieces of centres come round in order, again and again. Every warp of the block calls `multiply`
-// once for each of the `n_visits` pieces. It adds rows * piece to the sums.
+// once for each of the `n_visits` pieces. It adds rows * piece to the sums, and one that
+// `starts` a tile first sets them to the halves of the centres' squared norms.
 #pragma once
 
 #include "ptx_hopper.cuh"
 #include "screen.cuh"
+
+template <int STEPS, int FRAGMENTS, int COLUMNS>
+__device__ void start_sums(float (&sums)[FRAGMENTS][COLUMNS][4], const uint4* piece) {
+  const float4* own =
+      reinterpret_cast<const float4*>(piece + half_norms_at(STEPS, 8 * COLUMNS)) + quarter_id();
+#pragma unroll
+  for (int j = 0; j < COLUMNS; ++j) {
+    const float4 norms = own[j * QUARTERS];
+#pragma unroll
+    for (int f = 0; f < FRAGMENTS; ++f) {
+      sums[f][j][0] = norms.x;
+      sums[f][j][1] = norms.y;
+      sums[f][j][2] = norms.z;
+      sums[f][j][3] = norms.w;
+    }
+  }
+}
 
 // For any card: two buffers that the whole block fills, and a product per warp.
 template <int STEPS, int TILE_CENTERS>
@@ -34,10 +52,12 @@ struct WarpProducts {
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS]) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS], bool starts) {
     finish_copies();
     __syncthreads();  // this buffer is complete, and no warp still reads the other
-    const uint4* own = buffer() + lane_id() / 8 % 2 * TILE_CENTERS + lane_id() / 16 * 8 + lane_id() % 8;
+    const uint4* own =
+        buffer() + lane_id() / 8 % 2 * TILE_CENTERS + lane_id() / 16 * 8 + lane_id() % 8;
+    if (starts) start_sums<STEPS>(sums, buffer());
     filling ^= 1;
     if (--visits_left > 0) fetch();
 
@@ -84,8 +104,11 @@ struct WarpgroupProducts {
   }
 
   __device__ WarpgroupProducts(const uint4* pieces, int n_pieces, int n_visits, int n_buffers)
-      : pieces(pieces), n_pieces(n_pieces), n_buffers(n_buffers),
-        refills_left(n_buffers == n_pieces ? 0 : n_visits - n_buffers), refill_piece(n_buffers) {
+      : pieces(pieces),
+        n_pieces(n_pieces),
+        n_buffers(n_buffers),
+        refills_left(n_buffers == n_pieces ? 0 : n_visits - n_buffers),
+        refill_piece(n_buffers) {
     if (const int buffer = threadIdx.x; buffer < n_buffers) {
       control(buffer).barrier.set_up();
       control(buffer).finished_warps = 0;
@@ -95,15 +118,17 @@ struct WarpgroupProducts {
   }
 
   __device__ void fill(int buffer, int piece) {
-    control(buffer).barrier.start_bulk_copy(memory(buffer), pieces + Index(piece) * SIZE, 16 * SIZE);
+    control(buffer).barrier.start_bulk_copy(memory(buffer), pieces + Index(piece) * SIZE,
+                                            16 * SIZE);
   }
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS]) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS], bool starts) {
     control(current).barrier.wait(phase);
     __syncwarp();
     const unsigned piece = describe_lines(memory(current), TILE_CENTERS);
+    if (starts) start_sums<STEPS>(sums, memory(current));
     pin(sums);
     begin_products();
 #pragma unroll

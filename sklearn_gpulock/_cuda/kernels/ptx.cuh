@@ -1,5 +1,5 @@
-// The inline PTX that any card runs, so that the other files are plain CUDA C++ and can also be built
-// for the CPU against a stand-in for this one.
+// The inline PTX that any card runs, so that the other files are plain CUDA C++ and can also be
+// built for the CPU against a stand-in for this one.
 #pragma once
 
 // Who may touch a word: one block, in shared memory, or the whole GPU, in global memory.
@@ -102,7 +102,9 @@ __device__ inline unsigned load_relaxed(const unsigned* word) {
   unsigned value;
   if constexpr (scope == Scope::Block) {
     asm volatile("ld.relaxed.cta.shared.u32 %0, [%1];"
-                 : "=r"(value) : "r"(shared_address(word)) : "memory");
+                 : "=r"(value)
+                 : "r"(shared_address(word))
+                 : "memory");
   } else {
     asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
   }
@@ -114,7 +116,9 @@ __device__ inline unsigned load_acquire(const unsigned* word) {
   unsigned value;
   if constexpr (scope == Scope::Block) {
     asm volatile("ld.acquire.cta.shared.u32 %0, [%1];"
-                 : "=r"(value) : "r"(shared_address(word)) : "memory");
+                 : "=r"(value)
+                 : "r"(shared_address(word))
+                 : "memory");
   } else {
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
   }
@@ -126,10 +130,14 @@ __device__ inline unsigned exchange_acquire(unsigned* word, unsigned value) {
   unsigned old;
   if constexpr (scope == Scope::Block) {
     asm volatile("atom.acquire.cta.shared.exch.b32 %0, [%1], %2;"
-                 : "=r"(old) : "r"(shared_address(word)), "r"(value) : "memory");
+                 : "=r"(old)
+                 : "r"(shared_address(word)), "r"(value)
+                 : "memory");
   } else {
     asm volatile("atom.acquire.gpu.global.exch.b32 %0, [%1], %2;"
-                 : "=r"(old) : "l"(word), "r"(value) : "memory");
+                 : "=r"(old)
+                 : "l"(word), "r"(value)
+                 : "memory");
   }
   return old;
 }
@@ -137,20 +145,20 @@ __device__ inline unsigned exchange_acquire(unsigned* word, unsigned value) {
 template <Scope scope>
 __device__ inline void store_release(unsigned* word, unsigned value) {
   if constexpr (scope == Scope::Block) {
-    asm volatile("st.release.cta.shared.u32 [%0], %1;"
-                 :: "r"(shared_address(word)), "r"(value) : "memory");
+    asm volatile("st.release.cta.shared.u32 [%0], %1;" ::"r"(shared_address(word)), "r"(value)
+                 : "memory");
   } else {
-    asm volatile("st.release.gpu.global.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
+    asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
   }
 }
 
 template <Scope scope>
 __device__ inline void add_release(unsigned* word, unsigned value) {
   if constexpr (scope == Scope::Block) {
-    asm volatile("red.release.cta.shared.add.u32 [%0], %1;"
-                 :: "r"(shared_address(word)), "r"(value) : "memory");
+    asm volatile("red.release.cta.shared.add.u32 [%0], %1;" ::"r"(shared_address(word)), "r"(value)
+                 : "memory");
   } else {
-    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" :: "l"(word), "r"(value) : "memory");
+    asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
   }
 }
 
@@ -158,8 +166,9 @@ __device__ inline void add_release(unsigned* word, unsigned value) {
 
 __device__ inline void start_copy(uint4* shared, const uint4* global) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-               :: "r"(shared_address(shared)), "l"(global) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
+               "l"(global)
+               : "memory");
 #else
   *shared = *global;
 #endif
@@ -173,7 +182,7 @@ __device__ inline void finish_copies() {
 }
 
 __device__ inline void prefetch(const void* global) {
-  asm volatile("prefetch.global.L2 [%0];" :: "l"(global));
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
 }
 
 // ---- Tensor cores
@@ -185,11 +194,13 @@ __device__ inline uint4 load_matrices(const uint4* row) {
   if constexpr (TRANSPOSED) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
-                 : "r"(shared_address(row)) : "memory");
+                 : "r"(shared_address(row))
+                 : "memory");
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
-                 : "r"(shared_address(row)) : "memory");
+                 : "r"(shared_address(row))
+                 : "memory");
   }
   return parts;
 }

@@ -8,22 +8,28 @@ struct CopyBarrier {
   unsigned long long state;
 
   __device__ void set_up() {
-    asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;\n"
-                 "fence.proxy.async.shared::cta;" :: "r"(shared_address(this)) : "memory");
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1;\n"
+        "fence.proxy.async.shared::cta;" ::"r"(shared_address(this))
+        : "memory");
   }
 
   __device__ void start_bulk_copy(void* shared, const void* global, unsigned bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
-                 "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1], %2, [%3];"
-                 :: "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(shared_address(this))
-                 : "memory");
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+        " [%0], [%1], %2, [%3];" ::"r"(shared_address(shared)),
+        "l"(global), "r"(bytes), "r"(shared_address(this))
+        : "memory");
   }
 
   __device__ void wait(unsigned phase) const {
-    asm volatile("{\n.reg .pred landed;\n"
-                 "again: mbarrier.try_wait.parity.shared::cta.b64 landed, [%0], %1;\n"
-                 "@!landed bra again;\n}" :: "r"(shared_address(this)), "r"(phase) : "memory");
+    asm volatile(
+        "{\n.reg .pred landed;\n"
+        "again: mbarrier.try_wait.parity.shared::cta.b64 landed, [%0], %1;\n"
+        "@!landed bra again;\n}" ::"r"(shared_address(this)),
+        "r"(phase)
+        : "memory");
   }
 };
 
@@ -39,14 +45,16 @@ __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned
 // in the layouts of multiply_add.
 __device__ inline void start_product(float* sums, uint4 a, unsigned lines) {
   constexpr unsigned long long NEXT_EIGHT_LINES = 8ull << 32;
-#define EIGHT(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), \
-                 "+f"(sums[i + 4]), "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
-               "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
-               "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-               "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
-               : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
-               : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(NEXT_EIGHT_LINES | lines));
+#define EIGHT(i)                                                                             \
+  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
+      "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
+      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
+      "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
+      "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
+      : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(NEXT_EIGHT_LINES | lines));
 #undef EIGHT
 }
 
@@ -55,7 +63,7 @@ __device__ inline void finish_products() {
 }
 
 // Stops the compiler from moving a use of the sums in between the start and the end of a product.
-__device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum) :: "memory"); }
+__device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 
 template <typename Sums, int N>
 __device__ void pin(Sums (&sums)[N]) {

@@ -31,19 +31,23 @@ pull_float64(Rows<T> rows, const double* levels, Frame<T> frame, double m, TileT
   double gain = Fuzzifier<double>::FIRST_GAIN;
 
   double sums[EACH][EACH + 1] = {};  // the last is the weight
-  for (int first_row = shard * DEPTH; first_row < rows.n_rows; first_row += tiles.n_shards * DEPTH) {
+  for (int first_row = shard * DEPTH; first_row < rows.n_rows;
+       first_row += tiles.n_shards * DEPTH) {
     double own_levels[LOADS], own_values[LOADS], own_highest = fuzzifier.level_of_weight(0);
 #pragma unroll
     for (int i = 0; i < LOADS; ++i) {
       const Index row = first_row + loader * LOADS + i;
       const bool exists = row < rows.n_rows;
-      own_levels[i] = exists ? levels[row * tiles.n_clusters + cluster] : fuzzifier.level_of_weight(0);
+      own_levels[i] =
+          exists ? levels[row * tiles.n_clusters + cluster] : fuzzifier.level_of_weight(0);
       own_values[i] = exists ? (widen(rows.at(row, feature)) - origin) * frame.scale : 0;
       own_highest = max(own_highest, own_levels[i]);
     }
     highest[loader][column] = own_highest;
     __syncthreads();  // and the previous rows are no longer being read
-    for (int other = 0; other < LOADERS; ++other) own_highest = max(own_highest, highest[other][column]);
+    for (int other = 0; other < LOADERS; ++other) {
+      own_highest = max(own_highest, highest[other][column]);
+    }
     const double rescaling = lower_gain(fuzzifier, gain, own_highest, fuzzifier.level_of_bits(0));
     if (loader == 0) rescalings[column] = rescaling;
 #pragma unroll
@@ -54,7 +58,9 @@ pull_float64(Rows<T> rows, const double* levels, Frame<T> frame, double m, TileT
     __syncthreads();
 
 #pragma unroll
-    for (int i = 0; i < EACH * (EACH + 1); ++i) sums[i % EACH][i / EACH] *= rescalings[down * EACH + i % EACH];
+    for (int i = 0; i < EACH * (EACH + 1); ++i) {
+      sums[i % EACH][i / EACH] *= rescalings[down * EACH + i % EACH];
+    }
 #pragma unroll 4
     for (int depth = 0; depth < DEPTH; ++depth) {
 #pragma unroll
@@ -77,6 +83,7 @@ pull_float64(Rows<T> rows, const double* levels, Frame<T> frame, double m, TileT
     if (first_cluster + own >= tiles.n_clusters) continue;
     merger.merge<EACH>(
         1 / frame.scale, [&](int f) { return first_feature + across + f * SIDE; },
-        [&](int f) { return sums[c][f]; }, [&](int, int at) { return widen(frame.origin.at(0, at)); });
+        [&](int f) { return sums[c][f]; },
+        [&](int, int at) { return widen(frame.origin.at(0, at)); });
   }
 }

@@ -10,7 +10,8 @@ constexpr int THREADS = 128;
 // Rows ahead, in steps of the loop, that are asked into the L2 cache.
 constexpr int LOOK_AHEAD = 8;
 
-// FEATURES is at least rows.n_features, and team_size * OWN at least the clusters. A warp is a shard.
+// FEATURES is at least rows.n_features, and team_size * OWN at least the clusters. A warp is a
+// shard.
 template <typename T, typename Real, template <typename> class Fuzzifier, int FEATURES, int OWN>
 __global__ void __launch_bounds__(THREADS, 3)
 pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, double m,
@@ -30,7 +31,9 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
     const bool exists = first_cluster + c < centers.n_rows;
 #pragma unroll
     for (int f = 0; f < FEATURES; ++f) {
-      center[c][f] = !exists ? FAR_OFF : f < rows.n_features ? as<Real>(centers.at(first_cluster + c, f)) * scale : 0;
+      center[c][f] = !exists               ? FAR_OFF
+                     : f < rows.n_features ? as<Real>(centers.at(first_cluster + c, f)) * scale
+                                           : 0;
     }
     gain[c] = exists ? fuzzifier.FIRST_GAIN : fuzzifier.level_of_bits(0);
   }
@@ -40,22 +43,23 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
   Rows<T> ahead = rows;  // its row 0 is the next to load
   ahead.data = rows.address(shard * teams + team, 0);
   typename Rows<T>::Four x[FOURS] = {};
-  const auto load = [&](int row) {
-    if (row < n_rows) {
+  const auto load = [&](int row, bool is_inside) {
+    if (is_inside || row < n_rows) {
 #pragma unroll
       for (int i = 0; i < FOURS; ++i) x[i] = ahead.four_at(0, 4 * i);
     }
-    if (row < n_rows - LOOK_AHEAD * stride) prefetch(ahead.data + LOOK_AHEAD * step);
+    if (is_inside) prefetch(ahead.data + LOOK_AHEAD * step);
     ahead.data += step;
   };
-  load(shard * teams + team);
+  load(shard * teams + team, false);
 
   Real sums[OWN][FEATURES + 1] = {};  // the last is the weight
-  // No level is above that of 0 bits, so once the gains are below this they can stay.
+  // No level is above that of 0 bits, so once the gains are below this they are not needed.
   constexpr Real LIMIT = Fuzzifier<Real>::level_of_bits(40);
   bool gains_may_fall = true;
-  for (int first_row = shard * teams; first_row < n_rows; first_row += stride) {
-    const int row = first_row + team;
+  // A plain turn is far from the last row, and all its gains are neutral.
+  const auto take_turn = [&](int turn, bool is_plain) {
+    const int row = turn * stride + shard * teams + team;
     Real difference[OWN][FEATURES], nearness[OWN];
 #pragma unroll
     for (int c = 0; c < OWN; ++c) {
@@ -67,10 +71,10 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
       }
       nearness[c] = fuzzifier.nearness(squared);
     }
-    load(row + stride);
+    load(row + stride, is_plain);
 
     Real weight_level = fuzzifier.level_of_bits(0);
-    if (weights.weights != nullptr || row >= n_rows) {
+    if (weights.weights != nullptr || (!is_plain && row >= n_rows)) {
       weight_level = fuzzifier.level_of_weight(row < n_rows ? weights.at(row) : 0);
     }
     const auto tally = across_team(fuzzifier, fuzzifier.tally(nearness), team_size);
@@ -79,12 +83,13 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
 #pragma unroll
     for (int c = 0; c < OWN; ++c) level[c] = fuzzifier.level(nearness[c], factor);
 
-    if (gains_may_fall) {
+    if (!is_plain && gains_may_fall) {
       gains_may_fall = false;
 #pragma unroll
       for (int c = 0; c < OWN; ++c) {
         if (fuzzifier.boosted(level[c], gain[c]) > fuzzifier.level_of_bits(20)) {
-          const Real rescaling = lower_gain(fuzzifier, gain[c], level[c], fuzzifier.level_of_bits(0));
+          const Real rescaling =
+              lower_gain(fuzzifier, gain[c], level[c], fuzzifier.level_of_bits(0));
 #pragma unroll
           for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
         }
@@ -93,11 +98,26 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
     }
 #pragma unroll
     for (int c = 0; c < OWN; ++c) {
-      const Real pull = fuzzifier.pull(fuzzifier.boosted(level[c], gain[c]));
+      const Real pull = fuzzifier.pull(is_plain ? level[c] : fuzzifier.boosted(level[c], gain[c]));
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) sums[c][f] = fma(pull, difference[c][f], sums[c][f]);
       sums[c][FEATURES] += pull;
     }
+  };
+
+  const int n_turns = (n_rows + stride - 1) / stride, plain_end = n_turns - LOOK_AHEAD - 2;
+  for (int turn = 0; turn < n_turns; ++turn) {
+    if (turn < plain_end && !__any_sync(WHOLE_WARP, gains_may_fall)) {
+#pragma unroll
+      for (int c = 0; c < OWN; ++c) {
+        const Real rescaling = fuzzifier.rescaling(gain[c], fuzzifier.level_of_bits(0));
+        gain[c] = fuzzifier.level_of_bits(0);
+#pragma unroll
+        for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
+      }
+      for (; turn < plain_end; ++turn) take_turn(turn, true);
+    }
+    take_turn(turn, false);
   }
 
   const double inverse_scale = 1 / double(scale);
@@ -112,7 +132,9 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
     for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
     for (int gap = team_size; gap < WARP_SIZE; gap *= 2) {
 #pragma unroll
-      for (int f = 0; f <= FEATURES; ++f) sums[c][f] += __shfl_xor_sync(WHOLE_WARP, sums[c][f], gap);
+      for (int f = 0; f <= FEATURES; ++f) {
+        sums[c][f] += __shfl_xor_sync(WHOLE_WARP, sums[c][f], gap);
+      }
     }
     const MeanMerger merger = tiles.open(0, first_cluster + c, shard, sums[c][FEATURES],
                                          fuzzifier.log2_of_gain(lowest), team == 0);

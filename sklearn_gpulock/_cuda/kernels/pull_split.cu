@@ -23,7 +23,8 @@ struct TileRing {
   static constexpr int GROUP_SIZE = STEPS * SPLIT_SIZE, NOTES_SIZE = TILE_ROWS * sizeof(Note) / 16;
   uint4 buffers[2][2 * GROUP_SIZE + NOTES_SIZE];
 
-  __device__ void fetch(int buffer, const SplitLines& rows, const Note* notes, int tile, int first_step) {
+  __device__ void fetch(int buffer, const SplitLines& rows, const Note* notes, int tile,
+                        int first_step) {
     // Steps past the last are left as they are. What comes of them is never stored.
     const int size = min(STEPS, rows.n_steps - first_step) * SPLIT_SIZE;
     const uint4* upper = rows.fragment(2 * tile, first_step);
@@ -40,8 +41,8 @@ struct TileRing {
 
   // Calls visit(tile, fragments, notes) for every n_shards-th tile from `shard` on.
   template <typename Visit>
-  __device__ void for_each_tile(const SplitLines& rows, const Note* notes, int first_step, int n_tiles,
-                                int shard, int n_shards, Visit visit) {
+  __device__ void for_each_tile(const SplitLines& rows, const Note* notes, int first_step,
+                                int n_tiles, int shard, int n_shards, Visit visit) {
     if (shard < n_tiles) fetch(0, rows, notes, shard, first_step);
     for (int tile = shard, buffer = 0; tile < n_tiles; tile += n_shards, buffer ^= 1) {
       finish_copies();
@@ -61,7 +62,8 @@ struct PullSums {
   float gains[4] = {Fuzzifier::FIRST_GAIN, Fuzzifier::FIRST_GAIN, Fuzzifier::FIRST_GAIN,
                     Fuzzifier::FIRST_GAIN};
 
-  __device__ void split_pulls(Share& nearness, const RowFactor<float>* factors, Split (&pulls)[2][2]) {
+  __device__ void split_pulls(Share& nearness, const RowFactor<float>* factors,
+                              Split (&pulls)[2][2]) {
     Share& levels = nearness;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -97,13 +99,15 @@ struct PullSums {
       highest[c] = levels[c][0];
 #pragma unroll
       for (int i = 1; i < 8; ++i) highest[c] = max(highest[c], levels[c][i]);
-      is_too_strong |= fuzzifier.boosted(highest[c], gains[c]) > fuzzifier.level_of_bits(LIMIT_BITS);
+      is_too_strong |=
+          fuzzifier.boosted(highest[c], gains[c]) > fuzzifier.level_of_bits(LIMIT_BITS);
     }
     if (!__any_sync(WHOLE_WARP, is_too_strong)) return;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
-      const float rescaling = lower_gain(fuzzifier, gains[c], across_lanes<QUARTERS>(highest[c], Largest()),
-                                         fuzzifier.level_of_bits(TARGET_BITS));
+      const float rescaling =
+          lower_gain(fuzzifier, gains[c], across_lanes<QUARTERS>(highest[c], Largest()),
+                     fuzzifier.level_of_bits(TARGET_BITS));
       weights[c] *= rescaling;
 #pragma unroll
       for (int i = 0; i < 4 * STEPS; ++i) sums[c / 2][i / 2][c % 2 * 2 + i % 2] *= rescaling;
@@ -115,9 +119,9 @@ struct PullSums {
     const double inverse_scale = 1 / frame.scale;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
-      const MeanMerger merger =
-          tiles.open(slice, first_cluster + c, shard, across_lanes<QUARTERS>(double(weights[c]), Sum()),
-                     fuzzifier.log2_of_gain(gains[c]), quarter_id() == 0);
+      const MeanMerger merger = tiles.open(slice, first_cluster + c, shard,
+                                           across_lanes<QUARTERS>(double(weights[c]), Sum()),
+                                           fuzzifier.log2_of_gain(gains[c]), quarter_id() == 0);
       if (first_cluster + c >= tiles.n_clusters) continue;
       merger.merge<4 * STEPS>(
           inverse_scale, [&](int i) { return slice * STEPS * STEP_FEATURES + row_in_tile(i); },
@@ -143,7 +147,8 @@ __device__ inline void remeasure(Share& squared, const float (&least)[8], const 
   for (; pending != 0; pending &= pending - 1) {
     const int slot = __ffs(pending) - 1;
     const int row = first_row + row_in_tile(slot % 8);
-    const float direct = floor + share_of_distance<1>(rows, row, centers, first_cluster + slot / 8, scale);
+    const float direct =
+        floor + share_of_distance<1>(rows, row, centers, first_cluster + slot / 8, scale);
 #pragma unroll
     for (int i = 0; i < 32; ++i) squared[i / 8][i % 8] = i == slot ? direct : squared[i / 8][i % 8];
   }
@@ -159,8 +164,9 @@ __device__ Tally across_lines(const Fuzzifier& fuzzifier, Tally (&tallies)[8]) {
 #pragma unroll
     for (int i = 0; i < kept; ++i) {
       const Tally lower = tallies[i], upper = tallies[i + kept];
-      tallies[i] = fuzzifier.merged(keeps_upper ? upper : lower,
-                                    fuzzifier.from_lane(keeps_upper ? lower : upper, kept * QUARTERS));
+      tallies[i] =
+          fuzzifier.merged(keeps_upper ? upper : lower,
+                           fuzzifier.from_lane(keeps_upper ? lower : upper, kept * QUARTERS));
     }
   }
   return tallies[0];
@@ -187,7 +193,8 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     const int c = i / STEPS * 2, step = i % STEPS;
     float upper[4], lower[4];
     read_quarter(centers, first_cluster + c, step, frame, CENTER_FACTOR, upper, wide_norms[c]);
-    read_quarter(centers, first_cluster + c + 1, step, frame, CENTER_FACTOR, lower, wide_norms[c + 1]);
+    read_quarter(centers, first_cluster + c + 1, step, frame, CENTER_FACTOR, lower,
+                 wide_norms[c + 1]);
     own[c / 2][step] = Split::of(upper, lower);
   }
   float center_norms[4];
@@ -203,7 +210,9 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     const float weight = own_row < rows.n_rows ? weights.at(own_row) : 0;
 
     float products[2][4][4], least[8];
-    const auto product = [&](int c, int i) -> float& { return products[c / 2][i / 2][c % 2 * 2 + i % 2]; };
+    const auto product = [&](int c, int i) -> float& {
+      return products[c / 2][i / 2][c % 2 * 2 + i % 2];
+    };
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       const float row_norm = row_norms[row_in_tile(i)];
@@ -215,7 +224,8 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     Share share;
 #pragma unroll
     for (int i = 0; i < 32; ++i) share[i / 8][i % 8] = product(i / 8, i % 8);
-    remeasure(share, least, rows, tile * TILE_ROWS, centers, first_cluster, frame.scale, fuzzifier.FLOOR);
+    remeasure(share, least, rows, tile * TILE_ROWS, centers, first_cluster, frame.scale,
+              fuzzifier.FLOOR);
 
     Tally tallies[8];
 #pragma unroll
@@ -230,7 +240,8 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     for (int warp = 1; warp < blockDim.x / WARP_SIZE; ++warp) {
       tally = fuzzifier.merged(tally, tallies_of_warp[warp][lane_id()]);
     }
-    factors_of_warp[warp_id()][lane_id()] = fuzzifier.factor(tally, fuzzifier.level_of_weight(weight));
+    factors_of_warp[warp_id()][lane_id()] =
+        fuzzifier.factor(tally, fuzzifier.level_of_weight(weight));
     __syncwarp();
 
     Split pulls[2][2];
@@ -238,7 +249,8 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
     add_product<true>(totals.sums, pulls, fragments);
   };
   const int n_tiles = (rows.n_rows + TILE_ROWS - 1) / TILE_ROWS;
-  ring.for_each_tile(split_rows, split_rows.squared_norms, 0, n_tiles, blockIdx.x, tiles.n_shards, add_tile);
+  ring.for_each_tile(split_rows, split_rows.squared_norms, 0, n_tiles, blockIdx.x, tiles.n_shards,
+                     add_tile);
   totals.merge_into(tiles, frame, 0, first_cluster, blockIdx.x);
 }
 
@@ -256,18 +268,23 @@ pull_stored(SplitLines rows, int n_tiles, const float* squared, int stride,
   const Fuzzifier<float> fuzzifier(m);
   const int n_slices = (rows.n_steps + STEPS - 1) / STEPS;
   const int slice = blockIdx.x % n_slices, shard = blockIdx.y;
-  const int first_cluster = blockIdx.x / n_slices * blockDim.x + warp_id() * WARP_CLUSTERS + 4 * line_id();
+  const int first_cluster =
+      blockIdx.x / n_slices * blockDim.x + warp_id() * WARP_CLUSTERS + 4 * line_id();
 
   float4 next[8];
   const auto load = [&](int tile) {
-    const float* corner = squared + Index(min(tile, n_tiles - 1)) * TILE_ROWS * stride + min(first_cluster, stride - 4);
+    const float* corner = squared + Index(min(tile, n_tiles - 1)) * TILE_ROWS * stride +
+                          min(first_cluster, stride - 4);
 #pragma unroll
-    for (int i = 0; i < 8; ++i) next[i] = __ldg(reinterpret_cast<const float4*>(corner + row_in_tile(i) * stride));
+    for (int i = 0; i < 8; ++i) {
+      next[i] = __ldg(reinterpret_cast<const float4*>(corner + row_in_tile(i) * stride));
+    }
   };
   load(shard);
 
   PullSums<STEPS, Fuzzifier<float>> totals{fuzzifier};
-  const auto add_tile = [&](int tile, const uint4* fragments, const RowFactor<float>* tile_factors) {
+  const auto add_tile = [&](int tile, const uint4* fragments,
+                            const RowFactor<float>* tile_factors) {
     Share nearness;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {

@@ -4,8 +4,6 @@
 #include "screen.cuh"
 
 constexpr int THREADS = 128;
-// Eight lanes read one 128-byte line of a row at a time.
-constexpr int TEAM = 8;
 constexpr int NO_CENTER = -1;
 
 // Steps through the candidates that a row's four Doubts describe.
@@ -45,8 +43,8 @@ struct CandidateWalk {
   }
 };
 
-// Each lane of a team takes every eighth candidate.
-template <typename T>
+// Each lane of a team takes every TEAM-th candidate.
+template <int TEAM, typename T>
 __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> centers,
                                             const Doubt* doubts, bool is_wanted) {
   CandidateWalk walk{doubts, int(centers.n_rows), is_wanted ? -1 : QUARTERS};
@@ -60,45 +58,54 @@ __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> cente
   return nearest.among_lanes<TEAM>();
 }
 
-// A column of blocks per list, and a team per row.
-template <typename T>
+// Each list has gridDim.y warps, and each row a team of lanes.
+template <typename T, int TEAM>
 __global__ void __launch_bounds__(THREADS, 8)
-recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, int* labels,
+recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, Labels labels,
         const Progress* progress) {
-  constexpr int WARP_TEAMS = WARP_SIZE / TEAM, BLOCK_TEAMS = THREADS / TEAM;
+  constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
+  const int list = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
+  const int length = lists.lengths[list];
   if (is_frozen(progress)) return;
   const float relative_doubt = (rows.n_features / 4 + 32) * 0x1p-23f;
-  const int length = lists.lengths[blockIdx.x];
 
   // The teams of a warp stay in step, so that they can shuffle together.
-  for (int first = blockIdx.y * BLOCK_TEAMS + warp_id() * WARP_TEAMS; first < length;
-       first += gridDim.y * BLOCK_TEAMS) {
+  for (int first = blockIdx.y * WARP_TEAMS; first < length; first += gridDim.y * WARP_TEAMS) {
     const int position = first + lane_id() / TEAM;
     const bool exists = position < length;
-    const Doubt* doubts = lists.entry(blockIdx.x, exists ? position : first);
+    const Doubt* doubts = lists.entry(list, exists ? position : first);
     const int row = doubts->row;
+    prefetch(rows.address(row, rows.n_features / TEAM * (lane_id() % TEAM)));
     CandidateWalk walk{doubts, int(centers.n_rows), exists ? -1 : QUARTERS};
 
     // Distances compare as unsigned integers, which puts infinity and NaN last.
     unsigned best = ~0u, second = ~0u;
     int label = 0;
+    // Most rows have two candidates, so two share each pass over the row.
     for (int center = walk.next(); __any_sync(WHOLE_WARP, center != NO_CENTER);
          center = walk.next()) {
-      const float share =
-          center == NO_CENTER ? infinity() : share_of_distance<TEAM>(rows, row, centers, center, T(scale));
-      const unsigned distance = __float_as_uint(across_lanes<TEAM>(share, Sum()));
-      if (distance < best) label = center;
-      second = min(second, max(best, distance));
-      best = min(best, distance);
+      const int pair[2] = {center, walk.next()};
+      float shares[2] = {};
+      if (center != NO_CENTER) {
+        add_shares<TEAM>(shares, rows, row, centers, {center, max(pair[1], 0)}, T(scale));
+      }
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const float sum = across_lanes<TEAM>(shares[i], Sum());
+        const unsigned distance = pair[i] == NO_CENTER ? ~0u : __float_as_uint(sum);
+        if (distance < best) label = pair[i];
+        second = min(second, max(best, distance));
+        best = min(best, distance);
+      }
     }
 
     const float limit =
         __uint_as_float(best) * (1 + relative_doubt) + rows.n_features * UNDERFLOW_ALLOWANCE;
     const bool in_doubt = exists && !(limit < infinity() && second > __float_as_uint(limit));
     if (__any_sync(WHOLE_WARP, in_doubt)) {
-      const int nearest = nearest_by_team(rows, row, centers, doubts, in_doubt);
+      const int nearest = nearest_by_team<TEAM>(rows, row, centers, doubts, in_doubt);
       if (in_doubt) label = nearest;
     }
-    if (exists && lane_id() % TEAM == 0) labels[row] = label;
+    if (exists && lane_id() % TEAM == 0) labels.set(row, label);
   }
 }

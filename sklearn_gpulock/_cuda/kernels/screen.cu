@@ -31,20 +31,6 @@ struct WarpRows {
   }
 };
 
-// Starts a tile's scores at the halves of its centres' squared norms.
-template <int FRAGMENTS, int COLUMNS>
-__device__ void start_scores(float (&sums)[FRAGMENTS][COLUMNS][4], const float4* half_norms, int tile) {
-  const float4* own = half_norms + tile * COLUMNS * QUARTERS + quarter_id();
-#pragma unroll
-  for (int j = 0; j < COLUMNS; ++j) {
-    const float4 norms = __ldg(own + j * QUARTERS);
-#pragma unroll
-    for (float(&columns)[COLUMNS][4] : sums) {
-      columns[j][0] = norms.x, columns[j][1] = norms.y, columns[j][2] = norms.z, columns[j][3] = norms.w;
-    }
-  }
-}
-
 template <int FRAGMENTS, int COLUMNS>
 __device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int tile,
                              Candidates (&candidates)[2 * FRAGMENTS]) {
@@ -67,7 +53,7 @@ template <template <int, int> class Products, int CHUNK_STEPS, bool CHUNKED, int
           bool ONE_TILE, int FRAGMENTS, int WARPS, int BLOCKS_PER_SM>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE, BLOCKS_PER_SM)
 screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n_buffers,
-       int* labels, DoubtLists lists, const Progress* progress) {
+       Labels labels, DoubtLists lists, const Progress* progress) {
   constexpr int GROUP_ROWS = FRAGMENTS * FRAGMENT_LINES;
   if (is_frozen(progress)) return;
   if (ONE_TILE) centers.n_tiles = 1;
@@ -76,10 +62,12 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   if (!CHUNKED) rows.n_steps = CHUNK_STEPS;
 
   // Whole blocks, so that every warp takes part in every product.
-  const int n_blocks = (n_rows + WARPS * GROUP_ROWS - 1) / (WARPS * GROUP_ROWS), n_groups = n_blocks * WARPS;
+  const int n_blocks = (n_rows + WARPS * GROUP_ROWS - 1) / (WARPS * GROUP_ROWS);
+  const int n_groups = n_blocks * WARPS;
   const int n_rounds = (n_blocks - blockIdx.x + gridDim.x - 1) / gridDim.x;
   const int list = blockIdx.x * WARPS + warp_id(), stride = gridDim.x * WARPS;
-  Products<CHUNK_STEPS, TILE_CENTERS> products(centers.pieces, n_pieces, n_rounds * n_pieces, n_buffers);
+  Products<CHUNK_STEPS, TILE_CENTERS> products(centers.pieces, n_pieces, n_rounds * n_pieces,
+                                               n_buffers);
 
   // Each quarter works out the margin of one of its line's rows.
   const unsigned* own_norms = rows.norms + 8 * (quarter_id() % (2 * FRAGMENTS)) + line_id();
@@ -100,25 +88,29 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
     const int next_group = min(group + stride, n_groups - 1);
     const float margin = score_margin(norms, extremes, n_features);
     norms = {__ldcg(own_norms + next_group * GROUP_ROWS)};
-    if (!CHUNKED) x.ask_for(rows, min(group + (CHUNK_STEPS > 2 ? 1 : LOOK_AHEAD) * stride, n_groups - 1));
+    if (!CHUNKED) {
+      x.ask_for(rows, min(group + (CHUNK_STEPS > 2 ? 1 : LOOK_AHEAD) * stride, n_groups - 1));
+    }
     Candidates candidates[2 * FRAGMENTS];
 #pragma unroll
-    for (int r = 0; r < 2 * FRAGMENTS; ++r) candidates[r].margin = __shfl_sync(WHOLE_WARP, margin, r, QUARTERS);
+    for (int r = 0; r < 2 * FRAGMENTS; ++r) {
+      candidates[r].margin = __shfl_sync(WHOLE_WARP, margin, r, QUARTERS);
+    }
 
     for (int tile = 0; tile < centers.n_tiles; ++tile) {
       const bool is_last_tile = tile == centers.n_tiles - 1;
       float sums[FRAGMENTS][TILE_CENTERS / 8][4];
-      start_scores(sums, centers.half_norms, tile);
       if constexpr (CHUNKED) {
         for (int chunk = 0; chunk < n_chunks; ++chunk) {
           const bool is_last = chunk == n_chunks - 1;
           WarpRows<FRAGMENTS, CHUNK_STEPS> next;
-          next.load(rows, is_last && is_last_tile ? next_group : group, is_last ? 0 : (chunk + 1) * CHUNK_STEPS);
-          products.multiply(sums, x.parts);
+          next.load(rows, is_last && is_last_tile ? next_group : group,
+                    is_last ? 0 : (chunk + 1) * CHUNK_STEPS);
+          products.multiply(sums, x.parts, chunk == 0);
           x = next;
         }
       } else {
-        products.multiply(sums, x.parts);
+        products.multiply(sums, x.parts, true);
         if (is_last_tile) x.load(rows, next_group, 0);
       }
       offer_scores(sums, tile, candidates);

@@ -6,6 +6,7 @@
 
 #include "distances.cuh"
 #include "fragments.cuh"
+#include "labels.cuh"
 
 // A lane's part of a fragment of rows is features 4 * quarter to 4 * quarter + 3 of its two lines.
 struct PackedRows {
@@ -20,16 +21,21 @@ struct PackedRows {
 
 // Centres are stored in the pieces that the screen copies to shared memory: for each tile of
 // centres, one piece per chunk of steps. A piece is [step][2][place], of eight halves each.
+// The first of a tile goes on with the halves of the squared norms, as the sums hold them:
+// [8 places][quarter].
 struct PackedCenters {
   uint4* pieces;
-  float4* half_norms;  // halves of the squared norms, as the sums hold them: [8 places][quarter]
-  float4* extremes;   // per 16 centres: a CenterExtremes
+  float4* extremes;  // per 16 centres: a CenterExtremes
   int n_tiles;
   int n_chunks;
 };
 
-__host__ __device__ constexpr int piece_size(int steps, int tile_centers) {
+__device__ constexpr int half_norms_at(int steps, int tile_centers) {
   return steps * 2 * tile_centers;
+}
+
+__device__ constexpr int piece_size(int steps, int tile_centers) {
+  return half_norms_at(steps, tile_centers) + tile_centers / 8 * QUARTERS;
 }
 
 // A lane gets the scores of places 2 * quarter and 2 * quarter + 1 in every eight. Centres are
@@ -83,8 +89,8 @@ __device__ inline float score_margin(RowNorms row, const CenterExtremes& centers
   const float summing = (n_features + 8) * 0x1p-22f;
   const float norm = row.norm();
   // No centre of a larger norm can be the nearest, or score lowest.
-  const float reach = min(centers.largest_norm,
-                          (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
+  const float reach =
+      min(centers.largest_norm, (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
   const float error =
       (row.residual() + (centers.relative_residual + summing) * norm + summing / 2 * reach) * reach;
   const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);

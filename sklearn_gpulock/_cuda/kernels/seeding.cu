@@ -1,8 +1,8 @@
 // Greedy k-means++, as Source.kmeans_plusplus describes it: two launches per centre and no wait
-// for the host. A row's mass is its weight times its squared distance to the nearest centre.
-#include "distances.cuh"
+// for the host.
+#include "masses.cuh"
 
-constexpr int WEIGHING_THREADS = 256;
+constexpr int SEGMENT_MULTIPLE = 256;
 constexpr int DRAWING_THREADS = 1024;
 
 // Slot 0 holds the newest centre, which `closest` does not know of yet. The others hold the
@@ -12,74 +12,76 @@ struct Slots {
   Index* rows;     // [slot]
 };
 
-struct Masses {
-  const double* weights;  // null when every row weighs 1
-  double* closest;        // [row]
-  double* of_segment;     // [slot][segment]: the mass left if that slot became a centre
-  Index segment_rows;
-  int n_segments;
-
-  __device__ double weight(Index row) const { return weights == nullptr ? 1 : weights[row]; }
-};
-
-// One pass over the rows serves the newest centre and all candidates. A block per segment.
-template <typename T, int SLOTS>
-__global__ void __launch_bounds__(WEIGHING_THREADS)
-weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int is_first) {
-  static_assert(SLOTS % 2 == 0, "slots are read in pairs");
-  const Index end = min((blockIdx.x + 1) * masses.segment_rows, rows.n_rows);
-  double left[SLOTS] = {};
-  for (Index row = blockIdx.x * masses.segment_rows + threadIdx.x; row < end;
-       row += WEIGHING_THREADS) {
-    const double known = is_first ? infinity() : masses.closest[row];
-    double distances[SLOTS] = {};
-#pragma unroll 2
-    for (int feature = 0; feature < rows.n_features; feature += 4) {
-      const auto x = rows.four_at(row, feature);
-      const double2* pairs = reinterpret_cast<const double2*>(slots.values + feature * SLOTS);
+// Adds the squared differences of ROWS rows from every slot, over FOURS fours of features.
+template <int FOURS, typename T, int ROWS, int SLOTS>
+__device__ void add_fours(double (&distances)[ROWS][SLOTS], const Rows<T>& rows,
+                          const Index (&own)[ROWS], int first_feature, const Slots& slots) {
+  typename Rows<T>::Four x[ROWS][FOURS];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const double value = widen(x[i]);
+  for (int i = 0; i < ROWS * FOURS; ++i) {
+    x[i / FOURS][i % FOURS] = rows.four_at(own[i / FOURS], first_feature + 4 * (i % FOURS));
+  }
+  const double2* pairs = reinterpret_cast<const double2*>(slots.values + first_feature * SLOTS);
 #pragma unroll
-        for (int slot = 0; slot < SLOTS; slot += 2) {
-          const double2 pair = __ldg(pairs + (i * SLOTS + slot) / 2);
-          distances[slot] += (value - pair.x) * (value - pair.x);
-          distances[slot + 1] += (value - pair.y) * (value - pair.y);
-        }
+  for (int f = 0; f < 4 * FOURS; ++f) {
+    double values[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) values[r] = widen(x[r][f / 4][f % 4]);
+#pragma unroll
+    for (int slot = 0; slot < SLOTS; slot += 2) {
+      const double2 pair = __ldg(pairs + (f * SLOTS + slot) / 2);
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        distances[r][slot] += (values[r] - pair.x) * (values[r] - pair.x);
+        distances[r][slot + 1] += (values[r] - pair.y) * (values[r] - pair.y);
       }
     }
-    if (distances[0] < known) masses.closest[row] = distances[0];
-    const double closest = min(known, distances[0]), weight = masses.weight(row);
+  }
+}
+
+// One pass over the rows serves the newest centre and all candidates. A block per segment. A thread
+// takes ROWS rows at a time, or it would wait on the loads of the slots.
+template <typename T, int SLOTS, int ROWS>
+__global__ void __launch_bounds__(SEGMENT_MULTIPLE / ROWS)
+weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int is_first) {
+  static_assert(SLOTS % 2 == 0, "slots are read in pairs");
+  constexpr int FOURS = 8 / ROWS;
+  const Index end = min((blockIdx.x + 1) * masses.segment_rows, rows.n_rows);
+  double left[SLOTS] = {};
+  for (Index first = blockIdx.x * masses.segment_rows + threadIdx.x; first < end;
+       first += SEGMENT_MULTIPLE) {
+    Index own[ROWS];
+    double known[ROWS], distances[ROWS][SLOTS] = {};
 #pragma unroll
-    for (int slot = 1; slot < SLOTS; ++slot) left[slot] += weight * min(closest, distances[slot]);
+    for (int r = 0; r < ROWS; ++r) {
+      own[r] = min(first + r * (SEGMENT_MULTIPLE / ROWS), end - 1);
+      known[r] = is_first ? infinity() : masses.closest[own[r]];
+    }
+    int feature = 0;
+    if (rows.is_aligned) {
+      for (; feature + 4 * FOURS <= rows.n_features; feature += 4 * FOURS) {
+        add_fours<FOURS>(distances, rows, own, feature, slots);
+      }
+    }
+    for (; feature < rows.n_features; feature += 4) {
+      add_fours<1>(distances, rows, own, feature, slots);
+    }
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+      if (first + r * (SEGMENT_MULTIPLE / ROWS) >= end) break;
+      if (distances[r][0] < known[r]) masses.closest[own[r]] = distances[r][0];
+      const double closest = min(known[r], distances[r][0]), weight = masses.weight(own[r]);
+#pragma unroll
+      for (int slot = 1; slot < SLOTS; ++slot) {
+        left[slot] += weight * min(closest, distances[r][slot]);
+      }
+    }
   }
 #pragma unroll
   for (int slot = 1; slot < SLOTS; ++slot) {
     const double total = across_block(left[slot], Sum());
     if (threadIdx.x == 0) masses.of_segment[slot * masses.n_segments + blockIdx.x] = total;
   }
-}
-
-// Finds the first item of positive mass at which the running mass reaches `target`, and leaves
-// in `target` how far into that item it lies. If rounding lets the end come first, the last item
-// of positive mass stands in.
-template <typename MassOf>
-__device__ Index first_reaching(Index first, Index end, double& target, MassOf mass_of) {
-  Index last_with_mass = first;
-  for (Index start = first; start < end; start += DRAWING_THREADS) {
-    const Index item = start + threadIdx.x;
-    const double mass = item < end ? mass_of(item) : 0;
-    const RunningSum<double> sum = running_sum_across_block(mass);
-    const Index found = across_block(mass > 0 && sum.before + mass >= target ? item : end, Least());
-    if (found < end) {
-      target -= across_block(item == found ? sum.before : 0, Sum());
-      return found;
-    }
-    if (mass > 0) last_with_mass = item;
-    target -= sum.total;
-  }
-  target = infinity();
-  return across_block(last_with_mass, Largest());
 }
 
 // Picks the best of the weighed candidates, and fills the next slots: a block per slot.
@@ -113,7 +115,8 @@ draw_candidates(Rows<T> rows, Slots weighed, Slots next, int n_slots, Masses mas
     });
     const Index end = min((segment + 1) * masses.segment_rows, rows.n_rows);
     row = first_reaching(segment * masses.segment_rows, end, target, [&](Index row) {
-      return masses.weight(row) * min(masses.closest[row], exact_distance<4>(rows, row, rows, newest));
+      return masses.weight(row) *
+             min(masses.closest[row], exact_distance<4>(rows, row, rows, newest));
     });
   }
   for (int feature = threadIdx.x; feature < rows.n_features; feature += DRAWING_THREADS) {

@@ -24,14 +24,16 @@ struct Segments {
 // Counts the entries of each cluster or, with FILL, puts them in its segment.
 template <bool FILL>
 __global__ void __launch_bounds__(THREADS)
-group_moves(const int* labels, const int* previous, int n_rows, int chunk_rows, Segments segments,
+group_moves(Labels labels, Labels previous, int n_rows, int chunk_rows, Segments segments,
             Progress* progress) {
   __shared__ SortedEntries sorted;
   if (is_frozen(progress)) return;
   Shard rows(labels, previous, n_rows, chunk_rows, blockIdx.x, gridDim.x);
   while (!rows.is_done()) {
     const int n_entries = sorted.fill(rows, {0, segments.n_clusters});
-    if (FILL && n_entries > 0 && threadIdx.x == 0) atomicExch(&progress->latest_move, progress->n_iter + 1);
+    if (FILL && n_entries > 0 && threadIdx.x == 0) {
+      atomicExch(&progress->latest_move, progress->n_iter + 1);
+    }
 
     sorted.for_each_run<false>(n_entries, [&](int cluster, int start, int end, int /*share_end*/) {
       const int length = end - start;
@@ -39,7 +41,9 @@ group_moves(const int* labels, const int* previous, int n_rows, int chunk_rows, 
       if (lane_id() == 0) before = atomicAdd(segments.counts + cluster, FILL ? -length : length);
       if constexpr (FILL) {
         const int place = segments.starts[cluster] + __shfl_sync(WHOLE_WARP, before, 0) - length;
-        for (int i = lane_id(); i < length; i += WARP_SIZE) segments.entries[place + i] = sorted.entries[start + i];
+        for (int i = lane_id(); i < length; i += WARP_SIZE) {
+          segments.entries[place + i] = sorted.entries[start + i];
+        }
       }
     });
   }
@@ -75,7 +79,7 @@ sum_segments(Moves<T> moves, Grid grid, Segments segments, Word* totals, const P
 
   for (int start = share * size, end; start < share_end; start = end) {
     const unsigned entry = segments.entries[start];
-    const int cluster = (entry % 2 ? moves.previous : moves.labels)[entry / 2];
+    const int cluster = (entry % 2 ? moves.previous : moves.labels).at(entry / 2);
     end = min(segments.starts[cluster + 1], share_end);
     Word* target = start == segments.starts[cluster]
                        ? totals + Index(cluster) * WORDS * n_columns

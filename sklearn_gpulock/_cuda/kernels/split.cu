@@ -1,4 +1,5 @@
-// Splits rows or centres for the tensor cores, and estimates a batch of squared distances from them.
+// Splits rows or centres for the tensor cores, and estimates a batch of squared distances from
+// them.
 #include "progress.cuh"
 #include "split.cuh"
 
@@ -43,7 +44,8 @@ constexpr int GROUPS = 2 * WARPS, TILE = GROUPS * FRAGMENT_LINES;
 constexpr int DEPTH = 2;
 constexpr int OPERAND_SIZE = GROUPS * DEPTH * SPLIT_SIZE;
 
-__device__ inline void start_operand(uint4* shared, const SplitLines& lines, int tile, int first_step) {
+__device__ inline void start_operand(uint4* shared, const SplitLines& lines, int tile,
+                                     int first_step) {
   static_assert(DEPTH * SPLIT_SIZE == THREADS, "the block copies one group's steps at a time");
   const uint4* source = lines.fragment(Index(tile) * GROUPS, first_step) + threadIdx.x;
   const bool exists = first_step + threadIdx.x / SPLIT_SIZE < lines.n_steps;
@@ -72,9 +74,23 @@ estimate_distances(SplitLines rows, SplitLines centers, float* squared, int stri
     start_operand(buffer(step), rows, row_tile, step);
     start_operand(buffer(step) + OPERAND_SIZE, centers, center_tile, step);
   };
-
-  float sums[2][TILE / 8][4] = {};
   fetch(0);
+
+  const int first_row = row_tile * TILE + warp_id() * 2 * FRAGMENT_LINES + line_id();
+  const int first_center = center_tile * TILE + 2 * quarter_id();
+  float sums[2][TILE / 8][4];
+#pragma unroll
+  for (int j = 0; j < TILE / 8; ++j) {
+    const float2 norms =
+        __ldg(reinterpret_cast<const float2*>(centers.squared_norms + first_center + 8 * j));
+#pragma unroll
+    for (int r = 0; r < 4; ++r) {
+      const float row_norm = __ldg(rows.squared_norms + first_row + 8 * r);
+      sums[r / 2][j][r % 2 * 2] = row_norm + norms.x;
+      sums[r / 2][j][r % 2 * 2 + 1] = row_norm + norms.y;
+    }
+  }
+
   for (int step = 0; step < rows.n_steps; step += DEPTH) {
     finish_copies();
     __syncthreads();  // this buffer is complete, and no warp still reads the other
@@ -83,25 +99,20 @@ estimate_distances(SplitLines rows, SplitLines centers, float* squared, int stri
 #pragma unroll
     for (int i = 0; i < 2 * DEPTH; ++i) {
       const uint4* part = buffer(step) + (warp_id() * 2 * DEPTH + i) * SPLIT_SIZE + lane_id();
-      own[i / DEPTH][i % DEPTH] = {load_matrices<false>(part), load_matrices<false>(part + WARP_SIZE)};
+      own[i / DEPTH][i % DEPTH] = {load_matrices<false>(part),
+                                   load_matrices<false>(part + WARP_SIZE)};
     }
     add_product<false>(sums, own, buffer(step) + OPERAND_SIZE);
   }
 
-  const int first_row = row_tile * TILE + warp_id() * 2 * FRAGMENT_LINES + line_id();
-  float row_norms[4];
-#pragma unroll
-  for (int r = 0; r < 4; ++r) row_norms[r] = __ldg(rows.squared_norms + first_row + 8 * r);
 #pragma unroll
   for (int j = 0; j < TILE / 8; ++j) {
-    const int center = center_tile * TILE + 8 * j + 2 * quarter_id();
-    const float2 norms = __ldg(reinterpret_cast<const float2*>(centers.squared_norms + center));
-    if (center >= stride) break;
+    if (first_center + 8 * j >= stride) break;
 #pragma unroll
     for (int r = 0; r < 4; ++r) {
-      const float* products = sums[r / 2][j] + r % 2 * 2;
-      *reinterpret_cast<float2*>(squared + Index(first_row + 8 * r) * stride + center) =
-          make_float2(products[0] + row_norms[r] + norms.x, products[1] + row_norms[r] + norms.y);
+      *reinterpret_cast<float2*>(squared + Index(first_row + 8 * r) * stride + first_center +
+                                 8 * j) =
+          make_float2(sums[r / 2][j][r % 2 * 2], sums[r / 2][j][r % 2 * 2 + 1]);
     }
   }
 }

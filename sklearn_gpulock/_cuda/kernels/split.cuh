@@ -30,7 +30,7 @@ struct Split {
 constexpr int SPLIT_SIZE = 2 * WARP_SIZE;
 
 struct SplitLines {
-  uint4* fragments;      // [16 lines][step][SPLIT_SIZE]
+  uint4* fragments;  // [16 lines][step][SPLIT_SIZE]
   float* squared_norms;
   int n_steps;
 
@@ -48,7 +48,8 @@ __device__ inline void read_quarter(const Rows<float>& lines, Index line, int st
   for (int i = 0; i < 4; ++i) {
     const int feature = step * STEP_FEATURES + i / 2 * 8 + 2 * quarter_id() + i % 2;
     const bool exists = line < lines.n_rows && feature < lines.n_features;
-    const float value = exists ? frame.place(lines.at(line, feature), frame.origin.at(0, feature)) : 0;
+    const float value =
+        exists ? frame.place(lines.at(line, feature), frame.origin.at(0, feature)) : 0;
     squares = fmaf(value, value, squares);
     values[i] = value * factor;
   }
@@ -95,6 +96,8 @@ __device__ void add_product(float (&sums)[2][COLUMNS][4], const Split (&own)[2][
 #pragma unroll
     for (int s = 0; s < DEPTH; ++s) multiply(own[0][s].high, own[1][s].high, high[s]);
 #pragma unroll
-    for (int i = 0; i < 16; ++i) sums[i / 8][2 * w + i / 4 % 2][i % 4] += parts[i / 8][i / 4 % 2][i % 4];
+    for (int i = 0; i < 16; ++i) {
+      sums[i / 8][2 * w + i / 4 % 2][i % 4] += parts[i / 8][i / 4 % 2][i % 4];
+    }
   }
 }

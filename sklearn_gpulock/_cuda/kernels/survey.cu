@@ -62,7 +62,9 @@ summarize_shards(Rows<T> rows, Rows<T> origin, int width, Summary* parts) {
   of_thread[threadIdx.x] = summary;
   __syncthreads();
   if (!exists || line > 0) return;
-  for (int other = 1; other < height; ++other) summary.include(of_thread[threadIdx.x + other * width]);
+  for (int other = 1; other < height; ++other) {
+    summary.include(of_thread[threadIdx.x + other * width]);
+  }
   parts[Index(blockIdx.y) * rows.n_features + feature] = summary;
 }
 

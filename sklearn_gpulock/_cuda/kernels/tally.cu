@@ -9,8 +9,8 @@ constexpr int TEAM = 8;
 
 // Replaces the estimates below `least` by direct differences, four at a time, a team for each.
 __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<float>& centers,
-                                 int first_center, float scale, float least, float floor, float (&squared)[4],
-                                 float* stored) {
+                                 int first_center, float scale, float least, float floor,
+                                 float (&squared)[4], float* stored) {
   unsigned pending = 0;
 #pragma unroll
   for (int i = 0; i < 4; ++i) pending |= unsigned(squared[i] < least) << i;
@@ -21,7 +21,8 @@ __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<fl
     const int center = __shfl_sync(WHOLE_WARP, first_center + slot, __ffs(unserved) - 1);
     const float share = unserved ? share_of_distance<TEAM>(rows, row, centers, center, scale) : 0;
     const int turn = __popc(askers & ((1u << lane_id()) - 1));
-    const float answer = floor + __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
+    const float answer =
+        floor + __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
     if (pending != 0 && turn < WARP_SIZE / TEAM) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) squared[i] = i == slot ? answer : squared[i];

@@ -15,7 +15,8 @@ struct MeanMerger {
 
   // `sum_of(i)` is of pull * (x - origin) * scale, for feature `feature_of(i)`.
   template <int N, typename FeatureOf, typename SumOf, typename OriginOf>
-  __device__ void merge(double inverse_scale, FeatureOf feature_of, SumOf sum_of, OriginOf origin_of) const {
+  __device__ void merge(double inverse_scale, FeatureOf feature_of, SumOf sum_of,
+                        OriginOf origin_of) const {
     // All loads come before the first store, or each would wait for its own trip to memory.
     double merged[N];
 #pragma unroll

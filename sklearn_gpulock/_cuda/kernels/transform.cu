@@ -3,8 +3,9 @@
 #include "progress.cuh"
 
 constexpr int THREADS = 256;
-constexpr int EACH = 4;   // a thread takes EACH rows by EACH centres
-constexpr int DEPTH = 16;  // features summed apart before they join the total
+constexpr int EACH = 4;    // a thread takes EACH rows by EACH centres
+constexpr int DEPTH = 16;  // features in shared memory at a time
+constexpr int RUN = 64;    // features summed apart before they join the total
 
 // Outside this range, float32 squares may have underflowed or overflowed.
 constexpr float SMALLEST_TRUSTED = 0x1p-80f, LARGEST_TRUSTED = 0x1p127f;
@@ -24,9 +25,12 @@ struct Tile {
     const int fours = depth > 8 ? 4 : depth > 4 ? 2 : 1, shift = fours / 2;
     for (int i = threadIdx.x; i < LINES * fours; i += THREADS) {
       const int line = i >> shift, feature = (i & (fours - 1)) * 4;
-      const auto four = lines.four_at(min(first_line + line, lines.n_rows - 1), first_feature + feature);
+      const auto four =
+          lines.four_at(min(first_line + line, lines.n_rows - 1), first_feature + feature);
 #pragma unroll
-      for (int f = 0; f < 4; ++f) groups[feature + f][line / EACH].values[line % EACH] = as<Real>(four[f]);
+      for (int f = 0; f < 4; ++f) {
+        groups[feature + f][line / EACH].values[line % EACH] = as<Real>(four[f]);
+      }
     }
   }
 };
@@ -38,7 +42,8 @@ __device__ __noinline__ float recompute(Rows<T> rows, Index row, Rows<T> centers
   return distance;
 }
 
-// Differences are taken in Real and their runs are added up in Total. A block is ACROSS threads wide.
+// Differences are taken in Real and their runs are added up in Total. A block is ACROSS threads
+// wide.
 template <typename T, typename Real, typename Total, int ACROSS>
 __global__ void __launch_bounds__(THREADS)
 all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* progress) {
@@ -46,19 +51,20 @@ all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* pr
   __shared__ Tile<Real, TILE_ROWS> row_tile;
   __shared__ Tile<Real, TILE_CENTERS> center_tile;
   if (is_frozen(progress)) return;
-  const int n_centers = centers.n_rows, tiles_across = (n_centers + TILE_CENTERS - 1) / TILE_CENTERS;
+  const int n_centers = centers.n_rows,
+            tiles_across = (n_centers + TILE_CENTERS - 1) / TILE_CENTERS;
   const Index first_row = Index(blockIdx.x / tiles_across) * TILE_ROWS;
   const int first_center = blockIdx.x % tiles_across * TILE_CENTERS;
   const int down = threadIdx.x / ACROSS, across = threadIdx.x % ACROSS;
 
   Total sums[EACH][EACH] = {};
+  Real parts[EACH * EACH] = {};
   for (int first_feature = 0; first_feature < rows.n_features; first_feature += DEPTH) {
     const int depth = min(DEPTH, rows.n_features - first_feature);
     __syncthreads();  // the previous tiles are still being read
     row_tile.load(rows, first_row, first_feature, depth);
     center_tile.load(centers, first_center, first_feature, depth);
     __syncthreads();
-    Real parts[EACH * EACH] = {};
 #pragma unroll 4
     for (int feature = 0; feature < depth; ++feature) {
       const Each<Real> x = row_tile.groups[feature][down], c = center_tile.groups[feature][across];
@@ -68,8 +74,12 @@ all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* pr
         parts[i] += difference * difference;
       }
     }
+    if (const int end = first_feature + depth; end % RUN != 0 && end < rows.n_features) continue;
 #pragma unroll
-    for (int i = 0; i < EACH * EACH; ++i) sums[i / EACH][i % EACH] += parts[i];
+    for (int i = 0; i < EACH * EACH; ++i) {
+      sums[i / EACH][i % EACH] += parts[i];
+      parts[i] = 0;
+    }
   }
 
   const int center = first_center + across * EACH;
@@ -82,7 +92,8 @@ all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* pr
     for (int c = 0; c < EACH; ++c) {
       const Real squared = sums[r][c];
       results.values[c] = sqrt(squared);
-      if (sizeof(Real) == sizeof(float) && !(SMALLEST_TRUSTED < squared && squared < LARGEST_TRUSTED)) {
+      if (sizeof(Real) == sizeof(float) &&
+          !(SMALLEST_TRUSTED < squared && squared < LARGEST_TRUSTED)) {
         results.values[c] = recompute(rows, row, centers, min(center + c, n_centers - 1));
       }
     }

@@ -16,8 +16,8 @@ __device__ inline void count_iteration(Progress* progress, double shift, double 
                                                      : Status::Running;
 }
 
-// A block per cluster at a time. The old centres stay whole, for an empty cluster's relocation.
-// With `keeps_empty` such a cluster keeps its centre and the run goes on.
+// A block per cluster at a time. The old and the new centres may be one array. A cluster without
+// weight keeps its centre, and pauses the run unless it `keeps_empty` clusters.
 template <typename T>
 __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<T> old_centers,
                                T* new_centers, double threshold, int max_iter, int keeps_empty,
@@ -33,7 +33,8 @@ __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<
     if (weight.high == 0) {
       if (threadIdx.x == 0 && !keeps_empty) atomicOr(&progress->found_empty, 1);
       for (int feature = threadIdx.x; feature < n_features; feature += blockDim.x) {
-        new_centers[cluster * n_features + feature] = old_centers.at(cluster, feature);
+        new_centers[cluster * n_features + feature] =
+            old_centers.data[cluster * n_features + feature];
       }
       continue;
     }
@@ -44,8 +45,9 @@ __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<
                          join_words(words + feature, n_words, n_columns, grid.digit_base), weight);
       T center;
       store_rounded(&center, quotient * (grid.scales[n_features] / grid.scales[feature]));
-      new_centers[cluster * n_features + feature] = center;
-      const double step = widen(center) - widen(old_centers.at(cluster, feature));
+      const Index cell = cluster * n_features + feature;
+      const double step = widen(center) - widen(old_centers.data[cell]);
+      new_centers[cell] = center;
       shift += step * step;
     }
   }

@@ -11,17 +11,23 @@ __device__ inline float infinity() { return __uint_as_float(0x7f800000u); }
 
 struct Sum {
   template <typename V>
-  __device__ V operator()(V a, V b) const { return a + b; }
+  __device__ V operator()(V a, V b) const {
+    return a + b;
+  }
 };
 
 struct Largest {
   template <typename V>
-  __device__ V operator()(V a, V b) const { return max(a, b); }
+  __device__ V operator()(V a, V b) const {
+    return max(a, b);
+  }
 };
 
 struct Least {
   template <typename V>
-  __device__ V operator()(V a, V b) const { return min(a, b); }
+  __device__ V operator()(V a, V b) const {
+    return min(a, b);
+  }
 };
 
 // Combines each aligned group of LANES lanes, and gives the result to all of them.

@@ -31,7 +31,8 @@ void contend(int n_columns) {
   std::fprintf(stderr, "%d words of %d columns\n", WORDS, n_columns);
 
   // Each buffer is an allocation of its exact size, so that AddressSanitizer sees any overrun.
-  const int n_cells = WORDS * n_columns, n_locks = GUARD::LOCKS_COLUMNS ? n_columns : 1;
+  const int n_cells = WORDS * n_columns;
+  const int n_locks = GUARD::SHARING == Sharing::LockPerColumn ? n_columns : 1;
   Word *totals = new Word[n_cells](), *expected = new Word[n_cells](), *addends[N_ADDS];
   unsigned* locks = new unsigned[n_locks];
   for (int lock = 0; lock < n_locks; ++lock) locks[lock] = free_lock_after(0);

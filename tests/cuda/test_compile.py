@@ -1,0 +1,115 @@
+"""Every kernel compiles for every supported card. NVRTC needs no GPU."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+if os.environ.get("SKLEARN_GPULOCK_REQUIRE_NVRTC") != "1":
+    pytest.importorskip("cupy")
+
+from cupy_backends.cuda.libs import nvrtc
+
+from sklearn_gpulock._cuda.assignment import ScreenShape
+from sklearn_gpulock._cuda.compiler import KERNEL_FOLDER, OPTIONS, Kernel
+from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
+
+REALS = ("float", "double")
+GUARDS = sorted(
+    {
+        strategy.guard + (f"<{lock}>" if strategy.lock_per else "")
+        for strategy in STRATEGIES.values()
+        for lock in LOCK_TYPES.values()
+    }
+)
+
+
+def for_reals(*templates):
+    return [template.format(real) for template in templates for real in REALS]
+
+
+def screens(has_warpgroups):
+    shapes = [(16, 64), (64, 256), (192, 512), (768, 4096)]
+    chosen = (ScreenShape.choose(d, k, has_warpgroups) for d, k in shapes)
+    return [Kernel.of("screen.cu", "screen", *shape).expression for shape in chosen]
+
+
+INSTANCES = {
+    "accumulate.cu": [
+        *(f"accumulate<float, 1, {guard}, Scope::Block>" for guard in GUARDS),
+        "accumulate<double, 3, ClusterLocks<TicketLock>, Scope::Device>",
+    ],
+    "assign_narrow.cu": ["assign_narrow<float, 3, 4>", "assign_narrow<double, 32, 1>"],
+    "cover.cu": [*for_reals("adopt_rows<{}>"), "draw_rows"],
+    "fold.cu": ["fold_copies"],
+    "inertia.cu": for_reals("measure_segments<{}>"),
+    "memberships.cu": [
+        "write_memberships<float, float>",
+        "write_memberships<float, double>",
+        "sum_measure<float, Quality>",
+        "sum_measure<double, Entropy>",
+        "sum_measure<float, Silhouette>",
+    ],
+    "pack.cu": for_reals("pack_rows<{}>", "pack_centers<{}>"),
+    "pull_float64.cu": ["pull_float64<float, Power>", "pull_float64<double, Square>"],
+    "pull_narrow.cu": [
+        "pull_narrow<float, float, Square, 3, 8>",
+        "pull_narrow<double, double, Power, 16, 1>",
+    ],
+    "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3>"],
+    "recheck.cu": ["recheck<float, 2>", "recheck<double, 8>"],
+    "screen.cu": screens(has_warpgroups=False),
+    "seeding.cu": ["weigh_candidates<float, 8, 4>", "draw_candidates<double>"],
+    "segments.cu": [
+        "group_moves<false>",
+        "group_moves<true>",
+        "place_segments",
+        "sum_segments<float, 1>",
+        "add_carries",
+    ],
+    "split.cu": ["split_lines", "estimate_distances"],
+    "survey.cu": [*for_reals("take_rows<{}>", "summarize_shards<{}>"), "join_summaries"],
+    "tally.cu": ["tally_estimates<Square>", "distances_to_levels<Power>"],
+    "transform.cu": [
+        "all_distances<float, float, double, 16>",
+        "all_distances<float, double, double, 4>",
+    ],
+    "update.cu": for_reals("update_centers<{}>"),
+    "weigh_tiles.cu": ["weigh_tiles"],
+    "widen.cu": ["widen_labels"],
+}
+
+
+def compile_for(architecture, file, expressions):
+    """Return NVRTC's log, which is empty unless something is wrong."""
+    program = nvrtc.createProgram(Kernel(file, "").source(), file, [], [])
+    try:
+        for expression in expressions:
+            nvrtc.addNameExpression(program, expression)
+        try:
+            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", f"-arch={architecture}"])
+        except nvrtc.NVRTCError as error:
+            return f"{error}: {nvrtc.getProgramLog(program)}"
+        assert nvrtc.getCUBIN(program)
+        return nvrtc.getProgramLog(program).strip("\0 \n")
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def test_every_kernel_is_listed():
+    for path in KERNEL_FOLDER.glob("*.cu"):
+        source = re.sub(r"__launch_bounds__\(.*\)\n", "", path.read_text("utf-8"))
+        listed = {expression.partition("<")[0] for expression in INSTANCES[path.name]}
+        assert listed == set(re.findall(r"__global__ void (\w+)\(", source))
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90", "sm_120"])
+def test_every_kernel_compiles(architecture):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        logs = pool.map(lambda each: compile_for(architecture, *each), INSTANCES.items())
+    assert [log for log in logs if log] == []
+
+
+def test_the_hopper_screen_compiles():
+    assert compile_for("sm_90a", "screen.cu", screens(has_warpgroups=True)) == ""

@@ -1,0 +1,144 @@
+"""Shapes that reach the rarer paths of the kernels, each checked against the CPU's bits."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
+from tests import reference
+from tests.estimators.fuzzy_helpers import assert_centers_near, groups, iterate
+from tests.estimators.helpers import assert_same_bits, blobs, fit_from, update_once, with_centers
+
+pytestmark = pytest.mark.gpu
+
+GUARDS = [
+    (name, lock_type)
+    for name, strategy in STRATEGIES.items()
+    for lock_type in (LOCK_TYPES if strategy.lock_per else ["spin"])
+]
+every_guard = pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
+
+
+@pytest.fixture(params=["this card's", "any card's"])
+def products(request, monkeypatch):
+    """Run the screen's portable products too, which a Hopper card would never choose."""
+    from sklearn_gpulock._cuda import assignment
+
+    if request.param == "any card's":
+        card = assignment.current_card()._replace(has_warpgroups=False)
+        monkeypatch.setattr(assignment, "current_card", lambda: card)
+
+
+@pytest.mark.usefixtures("products")
+@pytest.mark.parametrize(
+    ("n", "d", "k"),
+    [(70_001, 13, 64), (3001, 40, 9000), (50_001, 128, 1100), (999, 190, 130), (20_001, 300, 700)],
+)
+def test_the_screen_keeps_every_nearest_center(n, d, k):
+    rng = np.random.default_rng(0)
+    # Twins far apart in the list fold onto other bits, and rows between twins are near-ties.
+    centers = rng.normal(size=(k, d)).astype(np.float32)
+    centers[k // 2 :] = centers[: k - k // 2][::-1] + rng.normal(0, 1e-3, (k - k // 2, d))
+    centers[-1] = centers[0]
+    X = centers[rng.integers(k, size=n)] + rng.normal(0, 0.5, (n, d)).astype(np.float32)
+    labels = with_centers(centers, "cuda").predict(X)
+    assert_array_equal(labels, with_centers(centers, "cpu").predict(X))
+    assert_array_equal(labels[:100], reference.labels(X[:100], centers))
+
+
+@every_guard
+@pytest.mark.parametrize(
+    ("n", "d", "k"),
+    [(60, 30_001, 3), (20_000, 3, 5000)],
+    ids=["one-cluster-exceeds-shared-memory", "clusters-share-buckets"],
+)
+def test_tables_of_any_size(strategy, lock_type, n, d, k):
+    X = blobs(n, d, k, np.float32)
+    model = fit_from(X[:k], X, "cuda", max_iter=2, lock_strategy=strategy, lock_type=lock_type)
+    assert_same_bits(model, fit_from(X[:k], X, "cpu", max_iter=2))
+
+
+@every_guard
+def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_type):
+    """All rows join one cluster, again and again, so its total must be 1,000 times the first."""
+    import cupy
+
+    from sklearn_gpulock._cuda.run import PROGRESS
+    from sklearn_gpulock._cuda.source import open_rows
+    from sklearn_gpulock._engine.loop import set_up_fit
+
+    X = blobs(150_000, 3, 1, np.float32)
+    with open_rows(X, None, 0, strategy, lock_type) as source:
+        grid = set_up_fit(source, 2, 1, 0).grid
+        accumulator = source.accumulator(cupy.asarray(X), None, 2, grid)
+        labels, progress = cupy.zeros(len(X), np.int32), cupy.zeros(PROGRESS.itemsize, np.uint8)
+        for launch in accumulator.launches(labels, labels - 1, progress) * 1000:
+            launch()
+        totals = accumulator.totals.get()
+    assert_array_equal(totals[0], grid.row_digits(X, None).sum(axis=0) * 1000)  # both wrap alike
+    assert not totals[1].any()
+
+
+@pytest.mark.parametrize("k", [255, 256])
+def test_labels_on_both_sides_of_a_byte(k):
+    X = blobs(3000, 3, k, np.float32)
+    assert_same_bits(fit_from(X[:k], X, "cuda"), fit_from(X[:k], X, "cpu"))
+
+
+@pytest.mark.parametrize("strategy", ["global_cluster", "segmented"])
+@pytest.mark.parametrize(("d", "k"), [(3, 7), (40, 70)])
+def test_work_split_into_many_launches(monkeypatch, strategy, d, k):
+    from sklearn_gpulock._cuda import accumulation, assignment, segments
+
+    monkeypatch.setattr(assignment, "_NARROW_WORK", 1500 * d * k)
+    monkeypatch.setattr(assignment, "_SCREEN_WORK", 1500 * d * k)
+    monkeypatch.setattr(segments, "_MOST_ROWS", 1111)
+    monkeypatch.setattr(accumulation.TableAccumulator, "_rows_per_launch", lambda *_: 1111)
+    X = blobs(5003, d, k, np.float32)
+    model = fit_from(X[:k], X, "cuda", max_iter=4, lock_strategy=strategy)
+    assert_same_bits(model, fit_from(X[:k], X, "cpu", max_iter=4))
+
+
+@pytest.mark.parametrize("m", [2, 1.3])
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype"),
+    [
+        (1_200_001, 3, 17, np.float32),
+        (40_001, 40, 70, np.float32),
+        (9001, 200, 70, np.float32),
+        (9001, 40, 70, np.float64),
+    ],
+    ids=["narrow", "fused", "stored", "float64"],
+)
+def test_fuzzy_totals_merged_over_many_launches(monkeypatch, m, n, d, k, dtype):
+    from sklearn_gpulock._cuda import distances, pulls
+
+    monkeypatch.setattr(pulls, "_MOST_NARROW_STEPS", 30)
+    monkeypatch.setattr(pulls, "_MOST_TILES", 2)
+    monkeypatch.setattr(pulls, "_FLOAT64_WORK", 2000 * d * k)
+    monkeypatch.setattr(distances, "_MOST_WORK", n // 3 * d * k)
+    X, centers = (each.astype(dtype) for each in groups(n, d, k))
+    model, expected = (iterate(centers, X, device, m=m) for device in ("cuda", "cpu"))
+    assert_centers_near(model, expected.cluster_centers_, X)
+    assert model.objective_ == pytest.approx(expected.objective_, rel=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "strided", "long rows"])
+def test_large_copies_arrive_whole(layout):
+    from sklearn_gpulock._cuda.transfer import download, to_current_gpu
+
+    shape = (3, 1_200_001) if layout == "long rows" else (300_007, 22)
+    X = np.random.default_rng(0).random(shape, np.float32)
+    X = X if layout == "rows" else X[::-1, ::2] if layout == "strided" else np.asfortranarray(X)
+    on_gpu = to_current_gpu(X)
+    assert on_gpu.flags.c_contiguous
+    assert_array_equal(on_gpu.get(), X)
+    assert_array_equal(download(on_gpu), X)
+
+
+def test_column_order_on_the_gpu():
+    import cupy
+
+    X = blobs(100_000, 40, 70, np.float32)
+    model = update_once(X[:70], cupy.asfortranarray(cupy.asarray(X)), "cuda")
+    assert_array_equal(model.cluster_centers_, update_once(X[:70], X, "cpu").cluster_centers_)
