@@ -1,21 +1,43 @@
 """What the GPU benchmarks share: data on the GPU, timing and an independent check of labels."""
 
+import functools
 import statistics
 import time
+import warnings
 
 import cupy
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from workloads import SHAPES, first_centers, mixture, patches
 
 ITERATIONS = 20
 PATCH_CLUSTERS = 512
 WORKLOADS = [*SHAPES, "patches"]
 
+# Twenty iterations are not meant to converge.
+warnings.simplefilter("ignore", ConvergenceWarning)
+
+
+def from_centers(estimator, centers, **parameters):
+    """Return an estimator that makes exactly the benchmarks' iterations from these centres."""
+    return estimator(len(centers), init=centers, max_iter=ITERATIONS, tol=0, **parameters)
+
+
+def print_header(*columns):
+    print("\n| " + " | ".join(columns) + " |\n" + "|---" * len(columns) + "|")
+
+
+def print_row(*cells):
+    """Print a row of a Markdown table, with floats to three significant digits."""
+    shown = (f"{float(f'{cell:.3g}'):,g}" if isinstance(cell, float) else cell for cell in cells)
+    print("| " + " | ".join(map(str, shown)) + " |", flush=True)
+
 
 def card_name():
     return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
 
 
+@functools.lru_cache(1)
 def load(name):
     """Return a workload's float32 rows on the GPU, and its starting centres on the host."""
     if name == "patches":
@@ -35,6 +57,24 @@ def median_ms(call, repeats=5):
         cupy.cuda.runtime.deviceSynchronize()
         times.append(1e3 * (time.perf_counter() - start))
     return statistics.median(times[1:])
+
+
+def peak_megabytes(call):
+    """Return all that a call takes from the driver, through a memory pool of its own."""
+    pool = cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        call()
+    return round(pool.total_bytes() / 1e6)
+
+
+def allowed_megabytes(X, share_of_x):
+    return round((share_of_x * X.nbytes + 32 * len(X)) / 1e6 + 256)
+
+
+def bandwidth():
+    """Measure the bytes per millisecond that the GPU's memory reads and writes."""
+    source, target = cupy.zeros((2, 2**31), np.uint8)
+    return 2 * len(source) / median_ms(lambda: cupy.copyto(target, source))
 
 
 _label_by_every_center = cupy.ElementwiseKernel(

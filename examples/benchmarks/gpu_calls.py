@@ -1,0 +1,114 @@
+"""Time the other calls that users make: default fits, seeding, predictions and a first fit.
+
+python examples/benchmarks/gpu_calls.py [section ...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+import cupy
+from common import (
+    ITERATIONS,
+    WORKLOADS,
+    bandwidth,
+    card_name,
+    from_centers,
+    load,
+    median_ms,
+    print_header,
+    print_row,
+)
+from workloads import Shape, first_centers, mixture
+
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+
+FIRST_FIT = """
+import time
+import cupy, numpy as np
+from sklearn_gpulock import KMeansLock
+
+X = np.random.default_rng(0).random((200_000, 64), np.float32)
+cupy.empty(1)  # starts CUDA, which any program on the GPU pays for
+for _ in range(2):
+    start = time.perf_counter()
+    KMeansLock(256, random_state=0).fit(X)
+    print(time.perf_counter() - start)
+"""
+
+
+def iteration_ms(X, centers):
+    """Time one iteration, as the difference between a whole fit and a fit of one."""
+    whole = from_centers(KMeansLock, centers)
+    single = from_centers(KMeansLock, centers).set_params(max_iter=1)
+    return (median_ms(lambda: whole.fit(X), 2) - median_ms(lambda: single.fit(X), 2)) / (
+        ITERATIONS - 1
+    )
+
+
+def seeding_ms(X, centers, init):
+    seeded = KMeansLock(len(centers), init=init, max_iter=1, random_state=0)
+    given = from_centers(KMeansLock, centers).set_params(max_iter=1)
+    return median_ms(lambda: seeded.fit(X), 1) - median_ms(lambda: given.fit(X), 1)
+
+
+def default_fits():
+    print_header("Workload", "Default fit from NumPy, ms", "Of which seeding", "Iterations")
+    for name in ("pixels", "features", "patches"):
+        X, centers = load(name)
+        host, model = X.get(), KMeansLock(len(centers), random_state=0)
+        whole = median_ms(lambda model=model, host=host: model.fit(host), 2)
+        print_row(name, whole, seeding_ms(X, centers, "k-means++"), model.n_iter_)
+
+
+def seedings():
+    print_header("init, at 1M x 128 and k=4,096", "ms", "In iterations", "Final inertia")
+    X = mixture(Shape(1_000_000, 128, 4096), xp=cupy)
+    centers = first_centers(X, 4096).get()
+    iteration = iteration_ms(X, centers)
+    for init in ("k-means++", "k-means||"):
+        inertia = KMeansLock(len(centers), init=init, random_state=0).fit(X).inertia_
+        cost = seeding_ms(X, centers, init)
+        print_row(init.replace("|", "\\|"), cost, cost / iteration, f"{inertia:,.0f}")
+
+
+def predictions():
+    print_header(
+        *("Workload", "Iteration, ms", "predict, ms", "In iterations"),
+        *("transform, share of bandwidth", "predict_proba"),
+    )
+    bytes_per_ms = bandwidth()
+    for name in WORKLOADS:
+        X, centers = load(name)
+        model = from_centers(FuzzyCMeansLock, centers).set_params(max_iter=1).fit(X[:100_000])
+        model.cluster_centers_ = from_centers(KMeansLock, centers).fit(X).cluster_centers_
+        iteration = iteration_ms(X, centers)
+        predict, *tables = (
+            median_ms(lambda call=call, X=X: call(X), 2)
+            for call in (model.predict, model.transform, model.predict_proba)
+        )
+        least = (X.nbytes + 4 * len(X) * len(centers)) / bytes_per_ms
+        shares = (f"{least / each:.0%}" for each in tables)
+        print_row(name, iteration, predict, predict / iteration, *shares)
+
+
+def first_fits():
+    print_header("Kernel cache", "A first fit adds, s")
+    with tempfile.TemporaryDirectory() as folder:
+        # The driver keeps NVRTC's results too.
+        caches = {"CUPY_CACHE_DIR": folder, "CUDA_CACHE_PATH": folder}
+        for state in ("empty", "full"):
+            times = subprocess.check_output(
+                [sys.executable, "-c", FIRST_FIT], env=os.environ | caches
+            )
+            first, second = map(float, times.split())
+            print_row(state, first - second)
+
+
+SECTIONS = {each.__name__: each for each in (default_fits, seedings, predictions, first_fits)}
+
+if __name__ == "__main__":
+    print(card_name())
+    for section in sys.argv[1:] or SECTIONS:
+        SECTIONS[section]()

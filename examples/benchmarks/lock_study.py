@@ -1,0 +1,194 @@
+"""Compare every lock strategy and lock type, and write the figures to a JSON file.
+
+    python examples/benchmarks/lock_study.py study.json
+    python examples/benchmarks/lock_report.py study.json docs/images
+
+The update step is all that turns labels into centres. It is timed on the GPU, as the mean over
+the labels of 20 iterations. Counting copies needs PyTorch's profiler.
+"""
+
+import json
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import cupy
+import numpy as np
+import torch
+from common import ITERATIONS, WORKLOADS, card_name, from_centers, load, median_ms
+from lock_baselines import BASELINES, in_cupy_arrays, label_in_cupy_arrays
+from workloads import Shape, first_centers, mixture
+
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock._cuda.assignment import label_rows
+from sklearn_gpulock._cuda.run import CudaDescent, label_dtype
+from sklearn_gpulock._cuda.source import open_rows
+from sklearn_gpulock._engine.loop import set_up_fit
+from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
+
+FUZZY_ITERATIONS = 5
+GUARDS = [
+    (name, lock_type)
+    for name, strategy in STRATEGIES.items()
+    for lock_type in (LOCK_TYPES if strategy.lock_per else ["spin"])
+]
+_pause = cupy.RawKernel(
+    'extern "C" __global__ void pause() { for (int i = 0; i < 2000; ++i) __nanosleep(1000); }',
+    "pause",
+)
+
+
+def name_of(strategy, lock_type):
+    return strategy if lock_type == "spin" else f"{strategy}, {lock_type}"
+
+
+def kernel_ms(queue):
+    """Time what `queue` launches. It is queued behind a pause, so the host does not show."""
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    _pause((1,), (1,), ())
+    start.record()
+    queue()
+    end.record()
+    end.synchronize()
+    return cupy.cuda.get_elapsed_time(start, end)
+
+
+def labels_of_a_fit(X, n_clusters):
+    model = from_centers(KMeansLock, first_centers(X, n_clusters).get()).set_params(max_iter=1)
+    model.fit(X).cluster_centers_ = model.init
+    history = [model.predict(X)]
+    for _ in range(ITERATIONS - 1):
+        model.set_params(init=model.cluster_centers_).fit(X)
+        history.append(model.labels_)
+    return history
+
+
+def skewed_labels(n_rows, n_clusters, share):
+    """One cluster draws this share of the rows, and 3% of them are drawn anew each time."""
+    rng = cupy.random.default_rng(0)
+    history = []
+    for _ in range(ITERATIONS):
+        drawn = rng.integers(1, n_clusters, n_rows, np.int32) * (rng.random(n_rows) >= share)
+        history.append(
+            cupy.where(rng.random(n_rows) < 0.03, drawn, history[-1]) if history else drawn
+        )
+    return history
+
+
+def replay(X, n_clusters, history, guard, every_row):
+    """Return the mean time of the update step over these labels, and the totals it ends with."""
+    with open_rows(X, None, 0, *guard) as source:
+        # Under a fuzzy fit's rules an empty cluster does not pause the run.
+        fit = replace(set_up_fit(source, n_clusters, len(history), 0, m=2.0), threshold=-1.0)
+        accumulator = source.accumulator(X, None, n_clusters, fit.grid)
+        history = [labels.astype(label_dtype(n_clusters)) for labels in history]
+        unlabelled = ~cupy.zeros_like(history[0])
+
+        def prepare_sweep(turn, _centers, progress):
+            previous = unlabelled if every_row or turn == 0 else history[turn - 1]
+            clear = [partial(accumulator.totals.data.memset_async, 0, accumulator.totals.nbytes)]
+            return clear * every_row + accumulator.launches(history[turn], previous, progress)
+
+        start = np.zeros((n_clusters, X.shape[1]), X.dtype)
+        run = CudaDescent(start, fit, accumulator, len(history), prepare_sweep)
+        total = kernel_ms(lambda: [(run.sweep(), run.update()) for _ in history])
+        return total / run.progress().n_iter, accumulator.totals.get()
+
+
+def update_steps(X, n_clusters, history=None):
+    history = history or labels_of_a_fit(X, n_clusters)
+    times, expected = {"moved rows": {}, "every row": {}}, None
+    for guard in GUARDS:
+        for every_row, mode in enumerate(times):
+            times[mode][name_of(*guard)], totals = replay(X, n_clusters, history, guard, every_row)
+            expected = totals if expected is None else expected
+            assert np.array_equal(totals, expected), f"{guard} gives other totals"
+    host = X.get()
+    for name, baseline in BASELINES.items():
+        times["every row"][name] = median_ms(partial(baseline, X, host, history[-1], n_clusters), 1)
+    return times
+
+
+def sweeps():
+    uniform = cupy.random.default_rng(0).random((50_000, 32), np.float32)
+    for_skew = mixture(Shape(200_000, 32, 64), xp=cupy)
+    photographs = load("patches")[0]
+    return {
+        "clusters": {k: update_steps(uniform, k) for k in (2, 32, 256, 2048, 16_384, 32_768)},
+        "features": {
+            d: update_steps(mixture(Shape(50_000, d, 64), xp=cupy), 64)
+            for d in (2, 8, 32, 128, 512)
+        },
+        "skew": {
+            share: update_steps(for_skew, 64, skewed_labels(len(for_skew), 64, share / 100))
+            for share in (2, 25, 50, 90, 99)
+        },
+        "real": {
+            "colours, k=16": update_steps(photographs[:, :3].copy(), 16),
+            "patches, k=512": update_steps(photographs, 512),
+        },
+    }
+
+
+def whole_fits(estimator, name):
+    X, centers = load(name)
+    times, expected = {}, None
+    for strategy, lock_type in GUARDS:
+        model = from_centers(estimator, centers, lock_strategy=strategy, lock_type=lock_type)
+        if estimator is FuzzyCMeansLock:
+            model.set_params(max_iter=FUZZY_ITERATIONS)
+        repeats = 5 if X.size * len(centers) < 2**34 else 1
+        times[name_of(strategy, lock_type)] = median_ms(partial(model.fit, X), repeats)
+        expected = expected or model
+        assert np.array_equal(model.cluster_centers_, expected.cluster_centers_), strategy
+        assert (model.labels_ == expected.labels_).all(), strategy
+    return times
+
+
+def fit_with(update, host, centers):
+    """Run k-means from NumPy. All but plain CuPy label the rows with the package's kernels."""
+    with open_rows(host, None, 0, "atomic", "spin") as source:
+        X, centers = source._rows, cupy.asarray(centers)
+        label = partial(label_in_cupy_arrays, X)
+        if update is not in_cupy_arrays:
+            set_up_fit(source, len(centers), ITERATIONS, 0)
+            label = partial(label_rows, source._assigner, n_rows=len(X))
+        for _ in range(ITERATIONS):
+            centers = update(X, host, label(centers), len(centers))
+        return centers.get(), label(centers).get()
+
+
+def costs(call):
+    """Return the whole time, the time in kernels and in transfers, and the number of copies."""
+    whole = median_ms(call, 1)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        call()
+    on_gpu = [event for event in profile.events() if event.device_type.name == "CUDA"]
+    copies = [event.device_time / 1e3 for event in on_gpu if event.name.startswith("Memcpy")]
+    busy = sum(event.device_time for event in on_gpu) / 1e3
+    return {
+        "whole": whole,
+        "kernels": busy - sum(copies),
+        "transfers": sum(copies),
+        "copies": len(copies),
+    }
+
+
+def breakdown(n_clusters):
+    host = np.random.default_rng(0).random((50_000, 32), np.float32)
+    centers = first_centers(host, n_clusters)
+    calls = {"KMeansLock": partial(from_centers(KMeansLock, centers, device="cuda").fit, host)}
+    calls |= {name: partial(fit_with, update, host, centers) for name, update in BASELINES.items()}
+    return {name: costs(call) for name, call in calls.items()}
+
+
+if __name__ == "__main__":
+    study = {
+        "card": card_name(),
+        "update step": sweeps(),
+        "k-means": {name: whole_fits(KMeansLock, name) for name in WORKLOADS},
+        "fuzzy": {name: whole_fits(FuzzyCMeansLock, name) for name in WORKLOADS if name != "wide"},
+        "breakdown": {n_clusters: breakdown(n_clusters) for n_clusters in (10, 400)},
+    }
+    Path(sys.argv[1]).write_text(json.dumps(study), "utf-8")
