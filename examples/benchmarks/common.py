@@ -37,7 +37,7 @@ def card_name():
     return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
 
 
-@functools.lru_cache(1)
+@functools.cache
 def load(name):
     """Return a workload's float32 rows on the GPU, and its starting centres on the host."""
     if name == "patches":

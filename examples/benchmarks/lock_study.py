@@ -1,6 +1,6 @@
 """Compare every lock strategy and lock type, and write the figures to a JSON file.
 
-    python examples/benchmarks/lock_study.py study.json
+    python examples/benchmarks/lock_study.py study.json [section ...]
     python examples/benchmarks/lock_report.py study.json docs/images
 
 The update step is all that turns labels into centres. It is timed on the GPU, as the mean over
@@ -28,6 +28,7 @@ from sklearn_gpulock._engine.loop import set_up_fit
 from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
 
 FUZZY_ITERATIONS = 5
+FUZZY_WORKLOADS = [name for name in WORKLOADS if name != "wide"]
 GUARDS = [
     (name, lock_type)
     for name, strategy in STRATEGIES.items()
@@ -110,24 +111,27 @@ def update_steps(X, n_clusters, history=None):
     return times
 
 
-def sweeps():
+def over_clusters():
     uniform = cupy.random.default_rng(0).random((50_000, 32), np.float32)
-    for_skew = mixture(Shape(200_000, 32, 64), xp=cupy)
-    photographs = load("patches")[0]
+    return {k: update_steps(uniform, k) for k in (2, 32, 256, 2048, 16_384, 32_768)}
+
+
+def over_features():
+    shapes = (Shape(50_000, n_features, 64) for n_features in (2, 8, 32, 128, 512))
+    return {shape.n_features: update_steps(mixture(shape, xp=cupy), 64) for shape in shapes}
+
+
+def over_skew():
+    X = mixture(Shape(50_000, 32, 64), xp=cupy)
+    shares = (2, 25, 50, 90, 99)
+    return {each: update_steps(X, 64, skewed_labels(len(X), 64, each / 100)) for each in shares}
+
+
+def on_photographs():
+    patches = load("patches")[0]
     return {
-        "clusters": {k: update_steps(uniform, k) for k in (2, 32, 256, 2048, 16_384, 32_768)},
-        "features": {
-            d: update_steps(mixture(Shape(50_000, d, 64), xp=cupy), 64)
-            for d in (2, 8, 32, 128, 512)
-        },
-        "skew": {
-            share: update_steps(for_skew, 64, skewed_labels(len(for_skew), 64, share / 100))
-            for share in (2, 25, 50, 90, 99)
-        },
-        "real": {
-            "colours, k=16": update_steps(photographs[:, :3].copy(), 16),
-            "patches, k=512": update_steps(photographs, 512),
-        },
+        "colours, k=16": update_steps(patches[:, :3].copy(), 16),
+        "patches, k=512": update_steps(patches, 512),
     }
 
 
@@ -138,7 +142,7 @@ def whole_fits(estimator, name):
         model = from_centers(estimator, centers, lock_strategy=strategy, lock_type=lock_type)
         if estimator is FuzzyCMeansLock:
             model.set_params(max_iter=FUZZY_ITERATIONS)
-        repeats = 5 if X.size * len(centers) < 2**34 else 1
+        repeats = 9 if X.size < 2**24 else 1
         times[name_of(strategy, lock_type)] = median_ms(partial(model.fit, X), repeats)
         expected = expected or model
         assert np.array_equal(model.cluster_centers_, expected.cluster_centers_), strategy
@@ -183,12 +187,19 @@ def breakdown(n_clusters):
     return {name: costs(call) for name, call in calls.items()}
 
 
+SECTIONS = {
+    "clusters": over_clusters,
+    "features": over_features,
+    "skew": over_skew,
+    "photographs": on_photographs,
+    "k-means": lambda: {name: whole_fits(KMeansLock, name) for name in WORKLOADS},
+    "fuzzy": lambda: {name: whole_fits(FuzzyCMeansLock, name) for name in FUZZY_WORKLOADS},
+    "breakdown": lambda: {n_clusters: breakdown(n_clusters) for n_clusters in (10, 400)},
+}
+
 if __name__ == "__main__":
-    study = {
-        "card": card_name(),
-        "update step": sweeps(),
-        "k-means": {name: whole_fits(KMeansLock, name) for name in WORKLOADS},
-        "fuzzy": {name: whole_fits(FuzzyCMeansLock, name) for name in WORKLOADS if name != "wide"},
-        "breakdown": {n_clusters: breakdown(n_clusters) for n_clusters in (10, 400)},
-    }
-    Path(sys.argv[1]).write_text(json.dumps(study), "utf-8")
+    study = {"card": card_name()}
+    for section in sys.argv[2:] or SECTIONS:
+        study[section] = SECTIONS[section]()
+        Path(sys.argv[1]).write_text(json.dumps(study), "utf-8")
+        print(section, "done", flush=True)

@@ -180,10 +180,12 @@ class ScreenAssigner:
         # A lane reads four features at a time, and a team at most a cache line.
         n_features = self._rows.shape[1]
         team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
-        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team)
+        # In column order each pass over a row goes all the way to memory.
+        at_once = 3 if self._rows.strides[1] > self._rows.strides[0] else 1
+        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team, at_once)
         resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
-        two_waves = ceil_div(2 * resident * self._RECHECK_WARPS, n_lists)
-        self._rechecks_per_list = min(two_waves, ceil_div(capacity * team, WARP_SIZE))
+        three_waves = ceil_div(3 * resident * self._RECHECK_WARPS, n_lists)
+        self._rechecks_per_list = min(three_waves, ceil_div(capacity * team, WARP_SIZE))
 
     def _packed_rows(self, batch: slice) -> Struct:
         return Struct("PPi", self._halves[batch], self._norms[batch], self._n_steps)

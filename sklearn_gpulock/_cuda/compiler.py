@@ -33,10 +33,8 @@ class Kernel(NamedTuple):
         return "Warpgroup" in self.expression
 
     @staticmethod
-    @lru_cache(maxsize=None, typed=True)
     def of(file: str, function: str, *parameters: Any) -> "Kernel":
-        spelled = ", ".join(map(_spell, parameters))
-        return Kernel(file, f"{function}<{spelled}>" if parameters else function)
+        return Kernel(file, template(function, *parameters))
 
     def source(self) -> str:
         # CuPy's cache does not look into headers, so their digest is made part of the source.
@@ -65,6 +63,12 @@ def _card(gpu: int) -> Card:
         attributes["MaxSharedMemoryPerBlockOptin"],
         device.compute_capability == "90",
     )
+
+
+@lru_cache(maxsize=None, typed=True)
+def template(name: str, *parameters: Any) -> str:
+    """Spell an instance of a C++ template."""
+    return f"{name}<{', '.join(map(_spell, parameters))}>" if parameters else name
 
 
 def _spell(parameter: Any) -> str:

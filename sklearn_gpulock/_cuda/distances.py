@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from .._engine.protocols import DeviceArray
-from .compiler import Kernel, current_card
+from .compiler import Kernel, template
 from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, power_of_two_from
 from .transfer import download
 
@@ -16,7 +16,13 @@ _THREADS = 256
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
 _SHORT_ROW = 1024
-_BLOCKS_PER_MULTIPROCESSOR = 6
+_EACH, _MOST_ACROSS = 4, 16
+
+
+def _tile_shape(rows: DeviceArray, n_clusters: int, real: np.dtype[Any]) -> tuple[Any, ...]:
+    """Return the template arguments of a `DistanceTile`."""
+    across = min(max(power_of_two_from(ceil_div(n_clusters, _EACH)), 4), _MOST_ACROSS)
+    return rows.dtype, real, real if rows.shape[1] <= _SHORT_ROW else "double", across
 
 
 def distance_launch(
@@ -24,11 +30,10 @@ def distance_launch(
 ) -> Launch:
     """Prepare to fill `distances`, in the arithmetic of their own dtype."""
     n_rows, n_clusters = distances.shape
-    across = 4 if n_clusters <= 48 else 16
-    total = distances.dtype if rows.shape[1] <= _SHORT_ROW else "double"
+    *_, across = shape = _tile_shape(rows, n_clusters, distances.dtype)
     return Launch(
-        Kernel.of("transform.cu", "all_distances", rows.dtype, distances.dtype, total, across),
-        ceil_div(n_rows, 4 * _THREADS // across) * ceil_div(n_clusters, 4 * across),
+        Kernel.of("transform.cu", "all_distances", *shape),
+        ceil_div(n_rows, _EACH * _THREADS // across) * ceil_div(n_clusters, _EACH * across),
         _THREADS,
         as_rows(rows),
         centers,
@@ -43,52 +48,72 @@ class DistanceBatches:
     def __init__(self, rows: DeviceArray, centers: DeviceArray, dtype: Any) -> None:
         self._rows, self._n_clusters, self._dtype = rows, len(centers), np.dtype(dtype)
         self._centers = as_rows(centers)
-        most_rows = _STAGED_BYTES // (len(centers) * self._dtype.itemsize)
-        self._batches = list(batches(len(rows), min(most_rows, _MOST_WORK // centers.size)))
-        self._team_size = min(WARP_SIZE, power_of_two_from(ceil_div(len(centers), 8)))
-        self._blocks = min(
-            current_card().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR,
-            ceil_div(self._batches[0].stop * self._team_size, _THREADS),
+        self._is_direct = len(centers) <= _EACH * _MOST_ACROSS
+        self._batch_type = (
+            template("DirectBatch", *_tile_shape(rows, len(centers), self._dtype))
+            if self._is_direct
+            else template("StoredBatch", self._dtype)
         )
 
     def distances(self, to_host: bool) -> DeviceArray:
         def fill(batch: slice, part: DeviceArray) -> None:
             distance_launch(self._rows[batch], self._centers, part)()
 
-        return self._table(fill, to_host)
+        return self._table(self._batches(is_staged=to_host), fill, to_host)
 
     def memberships(self, m: float, to_host: bool) -> DeviceArray:
-        kernel = Kernel.of("memberships.cu", "write_memberships", self._rows.dtype, self._dtype)
-        staged = self._staged()
+        kernel = Kernel.of(
+            "memberships.cu", "write_memberships", self._rows.dtype, self._batch_type
+        )
+        parts = self._batches(is_staged=to_host or not self._is_direct)
+        described, blocks = self._described(parts), self._blocks(kernel, parts)
 
         def fill(_: slice, part: DeviceArray) -> None:
-            Launch(kernel, self._blocks, _THREADS, next(staged), float(m), part)()
+            Launch(kernel, blocks, _THREADS, next(described), float(m), part)()
 
-        return self._table(fill, to_host)
+        return self._table(parts, fill, to_host)
 
     def total(self, measure: str, m: float, weights: DeviceArray | None) -> list[float]:
         """Return the two weighted sums of one of the measures in `kernels/memberships.cu`."""
-        kernel = Kernel.of("memberships.cu", "sum_measure", self._dtype, measure)
-        totals = filled((self._blocks, 2), np.float64)
-        for batch, staged in zip(self._batches, self._staged(), strict=True):
+        kernel = Kernel.of("memberships.cu", "sum_measure", measure, self._batch_type)
+        parts = self._batches(is_staged=not self._is_direct)
+        totals = filled((self._blocks(kernel, parts), 2), np.float64)
+        for batch, described in zip(parts, self._described(parts), strict=True):
             batch_weights = None if weights is None else weights[batch]
-            Launch(kernel, self._blocks, _THREADS, staged, float(m), batch_weights, totals)()
+            Launch(kernel, len(totals), _THREADS, described, float(m), batch_weights, totals)()
         sums: list[float] = totals.get().sum(axis=0).tolist()
         return sums
 
-    def _staged(self) -> Iterator[Struct]:
-        """Yield each batch's distances, in a buffer that the next batch overwrites."""
-        buffer = cupy.empty((self._batches[0].stop, self._n_clusters), self._dtype)
-        for batch in self._batches:
-            part = buffer[: batch.stop - batch.start]
-            distance_launch(self._rows[batch], self._centers, part)()
-            yield Struct("Piii", part, *part.shape, self._team_size)
+    def _batches(self, is_staged: bool) -> list[slice]:
+        most_rows = min(_MOST_WORK // (self._n_clusters * self._rows.shape[1]), 2**30)
+        if is_staged:
+            most_rows = min(most_rows, _STAGED_BYTES // (self._n_clusters * self._dtype.itemsize))
+        return list(batches(len(self._rows), most_rows))
 
-    def _table(self, fill: Callable[[slice, DeviceArray], None], to_host: bool) -> DeviceArray:
+    def _blocks(self, kernel: Kernel, parts: list[slice]) -> int:
+        """Fill the GPU, as far as each thread then has a tile's worth of distances."""
+        n_distances = int(parts[0].stop) * max(self._n_clusters, _EACH * _EACH)
+        return min(kernel.resident_blocks(_THREADS), ceil_div(n_distances, _THREADS * _EACH**2))
+
+    def _described(self, parts: list[slice]) -> Iterator[Struct]:
+        """Yield each batch as its struct. Stored distances last until the next is asked for."""
+        if self._is_direct:
+            yield from (Struct("SS", as_rows(self._rows[each]), self._centers) for each in parts)
+            return
+        buffer = cupy.empty((parts[0].stop, self._n_clusters), self._dtype)
+        team_size = min(WARP_SIZE, power_of_two_from(self._n_clusters // 16))
+        for batch in parts:
+            stored = buffer[: batch.stop - batch.start]
+            distance_launch(self._rows[batch], self._centers, stored)()
+            yield Struct("Piii", stored, *stored.shape, team_size)
+
+    def _table(
+        self, parts: list[slice], fill: Callable[[slice, DeviceArray], None], to_host: bool
+    ) -> DeviceArray:
         """Build a rows-by-clusters result, in NumPy if `to_host`: that need not fit on the GPU."""
         shape, dtype = (len(self._rows), self._n_clusters), self._rows.dtype
         result = (np if to_host else cupy).empty(shape, dtype)
-        for batch in self._batches:
+        for batch in parts:
             part = cupy.empty(result[batch].shape, dtype) if to_host else result[batch]
             fill(batch, part)
             if to_host:

@@ -52,9 +52,13 @@ def set_up_fit(
     return Fit(n_clusters, max_iter, tol * summary.mean_variance(n_rows), grid, frame, m)
 
 
-def set_up_prediction(source: Source, centers: Array) -> None:
+def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None:
     """Check the values, and fit the screen around the centres."""
-    frame = frame_around(centers, frame_of(source.take(sample_rows(source.shape[0])[:_FEW_ROWS])))
+    if labels_rows:
+        few_rows = source.take(sample_rows(source.shape[0])[:_FEW_ROWS])
+        frame = frame_around(centers, frame_of(few_rows))
+    else:
+        frame = frame_of(centers[sample_rows(len(centers))])
     check_values(source.summarize(frame.origin).largest, source.shape[0])
     source.prepare(frame, len(centers))
 

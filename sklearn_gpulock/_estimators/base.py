@@ -154,7 +154,7 @@ class CenterClusterer(
         labels : int32 array of shape (n_samples,)
             It lives where `X` does.
         """
-        with self._open_fitted(X) as (source, centers):
+        with self._open_fitted(X, labels_rows=True) as (source, centers):
             return in_kind_of(X, source.nearest(centers))
 
     def transform(self, X: Any) -> Any:
@@ -192,13 +192,15 @@ class CenterClusterer(
         score : float
             Greater is better.
         """
-        with self._open_fitted(X, sample_weight) as (source, centers):
+        with self._open_fitted(X, sample_weight, labels_rows=True) as (source, centers):
             if (m := self._exponent()) is not None:
                 return -source.fuzzy_quality(centers, m).objective
             return -source.quality(centers, source.nearest(centers)).inertia
 
     @contextmanager
-    def _open_fitted(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Source, Array]]:
+    def _open_fitted(
+        self, X: Any, sample_weight: Any = None, labels_rows: bool = False
+    ) -> Iterator[tuple[Source, Array]]:
         """Open `X` beside the centres, both in the wider of their two dtypes."""
         check_is_fitted(self)
         check_parameters(self, ["device"])
@@ -208,7 +210,7 @@ class CenterClusterer(
         centers = np.ascontiguousarray(self.cluster_centers_, dtype)
         plan = plan_prediction(rows, len(centers), self.device)
         with open_source(plan, rows.astype(dtype, copy=False), weights) as source:
-            set_up_prediction(source, centers)
+            set_up_prediction(source, centers, labels_rows)
             yield source, centers
 
     @property

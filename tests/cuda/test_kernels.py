@@ -67,7 +67,7 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
     from sklearn_gpulock._cuda.source import open_rows
     from sklearn_gpulock._engine.loop import set_up_fit
 
-    X = blobs(150_000, 3, 1, np.float32)
+    X = blobs(300_000, 3, 1, np.float32)
     with open_rows(X, None, 0, strategy, lock_type) as source:
         grid = set_up_fit(source, 2, 1, 0).grid
         accumulator = source.accumulator(cupy.asarray(X), None, 2, grid)
@@ -127,7 +127,7 @@ def test_fuzzy_totals_merged_over_many_launches(monkeypatch, m, n, d, k, dtype):
 def test_large_copies_arrive_whole(layout):
     from sklearn_gpulock._cuda.transfer import download, to_current_gpu
 
-    shape = (3, 1_200_001) if layout == "long rows" else (300_007, 22)
+    shape = (4, 1_200_001) if layout == "long rows" else (500_009, 22)
     X = np.random.default_rng(0).random(shape, np.float32)
     X = X if layout == "rows" else X[::-1, ::2] if layout == "strided" else np.asfortranarray(X)
     on_gpu = to_current_gpu(X)

@@ -66,11 +66,17 @@ __device__ inline float from_half(unsigned short half) {
 // ---- One instruction each in float32, good to about two units in the last place
 
 __device__ inline double reciprocal(double value) { return 1 / value; }
+__device__ inline double square_root(double value) { return sqrt(value); }
 __device__ inline double binary_log(double value) { return log2(value); }
 __device__ inline double binary_exp(double value) { return exp2(value); }
 
 __device__ inline float reciprocal(float value) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+__device__ inline float square_root(float value) {
+  asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
 }
 

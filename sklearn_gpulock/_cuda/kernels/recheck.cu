@@ -58,8 +58,9 @@ __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> cente
   return nearest.among_lanes<TEAM>();
 }
 
-// Each list has gridDim.y warps, and each row a team of lanes.
-template <typename T, int TEAM>
+// Each list has gridDim.y warps, and each row a team of lanes. AT_ONCE candidates share each pass
+// over the row.
+template <typename T, int TEAM, int AT_ONCE>
 __global__ void __launch_bounds__(THREADS, 8)
 recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, Labels labels,
         const Progress* progress) {
@@ -75,25 +76,27 @@ recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, Labels la
     const bool exists = position < length;
     const Doubt* doubts = lists.entry(list, exists ? position : first);
     const int row = doubts->row;
-    prefetch(rows.address(row, rows.n_features / TEAM * (lane_id() % TEAM)));
     CandidateWalk walk{doubts, int(centers.n_rows), exists ? -1 : QUARTERS};
 
     // Distances compare as unsigned integers, which puts infinity and NaN last.
     unsigned best = ~0u, second = ~0u;
     int label = 0;
-    // Most rows have two candidates, so two share each pass over the row.
     for (int center = walk.next(); __any_sync(WHOLE_WARP, center != NO_CENTER);
          center = walk.next()) {
-      const int pair[2] = {center, walk.next()};
-      float shares[2] = {};
-      if (center != NO_CENTER) {
-        add_shares<TEAM>(shares, rows, row, centers, {center, max(pair[1], 0)}, T(scale));
-      }
+      int candidates[AT_ONCE];
+      Index chosen[AT_ONCE];
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
+      for (int i = 0; i < AT_ONCE; ++i) {
+        candidates[i] = i == 0 ? center : walk.next();
+        chosen[i] = max(candidates[i], 0);
+      }
+      float shares[AT_ONCE] = {};
+      if (center != NO_CENTER) add_shares<TEAM>(shares, rows, row, centers, chosen, T(scale));
+#pragma unroll
+      for (int i = 0; i < AT_ONCE; ++i) {
         const float sum = across_lanes<TEAM>(shares[i], Sum());
-        const unsigned distance = pair[i] == NO_CENTER ? ~0u : __float_as_uint(sum);
-        if (distance < best) label = pair[i];
+        const unsigned distance = candidates[i] == NO_CENTER ? ~0u : __float_as_uint(sum);
+        if (distance < best) label = candidates[i];
         second = min(second, max(best, distance));
         best = min(best, distance);
       }
