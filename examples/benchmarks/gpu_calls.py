@@ -17,9 +17,8 @@ from common import (
     from_centers,
     load,
     median_ms,
-    print_header,
-    print_row,
 )
+from tables import print_header, print_row
 from workloads import Shape, first_centers, mixture
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock

@@ -4,7 +4,8 @@ python examples/benchmarks/gpu_cliffs.py
 """
 
 import cupy
-from common import card_name, from_centers, median_ms, peak_megabytes, print_header, print_row
+from common import card_name, from_centers, median_ms, peak_megabytes
+from tables import print_header, print_row
 from workloads import Shape, first_centers, mixture
 
 from sklearn_gpulock import KMeansLock

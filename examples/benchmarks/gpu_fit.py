@@ -23,9 +23,8 @@ from common import (
     load,
     median_ms,
     peak_megabytes,
-    print_header,
-    print_row,
 )
+from tables import print_header, print_row
 
 from sklearn_gpulock import KMeansLock
 

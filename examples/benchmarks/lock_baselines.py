@@ -14,9 +14,9 @@ _thread_per_cluster = cupy.RawKernel(_SOURCE, "thread_per_cluster")
 
 
 def thread_per_cluster(X, _host, labels, n_clusters):
-    sums, centers = cupy.zeros((2, n_clusters, X.shape[1]), np.float32)
-    sizes = map(np.int32, (*X.shape, n_clusters))
-    _thread_per_cluster((-(-n_clusters // 64),), (64,), (X, labels, *sizes, sums, centers))
+    centers = cupy.empty((n_clusters, X.shape[1]), np.float32)
+    blocks = (-(-n_clusters // 32), -(-X.shape[1] // 32))
+    _thread_per_cluster(blocks, (32,), (X, labels, *map(np.int32, (*X.shape, n_clusters)), centers))
     return centers
 
 

@@ -17,7 +17,7 @@ import cupy
 import numpy as np
 import torch
 from common import ITERATIONS, WORKLOADS, card_name, from_centers, load, median_ms
-from lock_baselines import BASELINES, in_cupy_arrays, label_in_cupy_arrays
+from lock_baselines import BASELINES, in_cupy_arrays, label_in_cupy_arrays, on_the_host
 from workloads import Shape, first_centers, mixture
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
@@ -106,8 +106,11 @@ def update_steps(X, n_clusters, history=None):
             expected = totals if expected is None else expected
             assert np.array_equal(totals, expected), f"{guard} gives other totals"
     host = X.get()
+    means = on_the_host(X, host.astype(np.float64), history[-1], n_clusters).get()
     for name, baseline in BASELINES.items():
-        times["every row"][name] = median_ms(partial(baseline, X, host, history[-1], n_clusters), 1)
+        update = partial(baseline, X, host, history[-1], n_clusters)
+        np.testing.assert_allclose(update().get(), means, rtol=1e-3, atol=1e-3, err_msg=name)
+        times["every row"][name] = median_ms(update, 1)
     return times
 
 
@@ -142,7 +145,7 @@ def whole_fits(estimator, name):
         model = from_centers(estimator, centers, lock_strategy=strategy, lock_type=lock_type)
         if estimator is FuzzyCMeansLock:
             model.set_params(max_iter=FUZZY_ITERATIONS)
-        repeats = 9 if X.size < 2**24 else 1
+        repeats = 9 if X.size < 2**24 else 1 if X.size * len(centers) > 2**34 else 3
         times[name_of(strategy, lock_type)] = median_ms(partial(model.fit, X), repeats)
         expected = expected or model
         assert np.array_equal(model.cluster_centers_, expected.cluster_centers_), strategy

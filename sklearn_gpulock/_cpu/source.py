@@ -54,6 +54,15 @@ class CpuSource:
         summarize = partial(self._rows.summarize, origin=origin)
         return self._workers.fold(summarize, parts, _merge, summary_bytes)
 
+    def peak(self) -> float:
+        def of_part(part: slice) -> float:
+            block = self._rows.read(part)
+            return float(np.abs(block.data if self._rows.is_sparse else block).max(initial=0))
+
+        return float(
+            np.max(self._workers.map(of_part, chunks(self.shape[0], 8 * self._rows.width)))
+        )
+
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         self._origin, self._scale = useful_origin(self._rows, frame), frame.scale
         self._labeller = Labeller(self._rows, self._workers, self._origin, frame.scale)

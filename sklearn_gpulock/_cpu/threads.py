@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 _CHUNK_BYTES = 2**20
 # Less work than this is not worth waking a thread for. More would leave the others waiting.
 _SMALLEST_SHARE_BYTES = 2**20
+# Each NumPy call takes the GIL. More threads than this only queue for it, and slow the job down.
+_MOST_THREADS = 8
 _LARGEST_SHARE_BYTES = 2**23
 # Within a share, fewer and longer calls are worth the slower cache that they need.
 _PIECE_BYTES = 2**21
@@ -60,7 +62,7 @@ class Workers:
     """The calling thread and its helpers, which start only when there is work to share."""
 
     def __init__(self, n_threads: int) -> None:
-        self._allowed_threads = n_threads
+        self._allowed_threads = min(n_threads, _MOST_THREADS)
         self._pool: ThreadPoolExecutor | None = None
         self._helper = threading.local()
 
@@ -69,6 +71,8 @@ class Workers:
         count = len(chunks(n_rows, row_bytes, _LARGEST_SHARE_BYTES))
         most = min(n_rows * row_bytes // _SMALLEST_SHARE_BYTES, n_rows)
         if most > count:
+            # The more threads queue for the GIL, the longer each waits.
+            most = max(count, most // max(1, self._n_threads // 2))
             count = min(count + -count % self._n_threads, most)
         return _cut(n_rows, count)
 

@@ -29,13 +29,13 @@ class Arithmetic(NamedTuple):
     starts_near: bool
 
 
-def float32_serves(m: float, frame: Frame, summary: FeatureSummary, centers: Array) -> bool:
+def float32_serves(m: float, frame: Frame, peak: float, centers: Array) -> bool:
     """Say whether float32 distances from these rows and centres give good enough memberships."""
     return (
         centers.dtype == np.float32
         and _LEAST_M <= m <= _LARGEST_M
         and frame.scale < 2.0**60
-        and max(float(summary.largest.max()), float(np.abs(centers).max())) < _FLOAT32_RANGE
+        and max(peak, float(np.abs(centers).max())) < _FLOAT32_RANGE
     )
 
 
@@ -48,7 +48,7 @@ def choose_arithmetic(
     centers: Array,
 ) -> Arithmetic:
     """Choose for a whole descent. Later centres are means of rows, so they stay within reach."""
-    origin = frame.origin.astype(np.float64)
+    origin, peak = frame.origin.astype(np.float64), float(summary.largest.max())
     deviations = np.sqrt(summary.squared_deviation)
     row_reach = float(np.minimum(summary.largest + np.abs(origin), deviations).max())
     center_reach = float(np.maximum(centers.max(0) - origin, origin - centers.min(0)).max())
@@ -59,9 +59,9 @@ def choose_arithmetic(
         heaviest, lightest = weights.max(), weights.min(where=weights > 0, initial=np.inf)
     typical_radius = 2 / frame.scale
     allows_float32 = bool(
-        float32_serves(m, frame, summary, centers)
+        float32_serves(m, frame, peak, centers)
         and typical_radius * scale >= _LEAST_RADIUS
-        and max(summary.largest.max(), 1) * scale < _FLOAT32_RANGE
+        and max(peak, 1) * scale < _FLOAT32_RANGE
         and lightest >= heaviest / _WEIGHT_RANGE
     )
     least_deviation = deviations.min(where=deviations > 0, initial=np.inf) / math.sqrt(n_rows)

@@ -47,7 +47,12 @@ class CudaRows:
 
     def summarize(self, origin: Array) -> FeatureSummary:
         self._summary = survey.summarize(self._rows, origin)
+        self._peak = float(self._summary.largest.max())
         return self._summary
+
+    def peak(self) -> float:
+        self._peak = survey.peak(self._rows)
+        return self._peak
 
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         self._frame, self._n_clusters = frame, n_clusters
@@ -130,7 +135,7 @@ class CudaRows:
         return self._distance_batches(centers, 2).total("Silhouette", 2, self._weights)[0]
 
     def _distance_batches(self, centers: Array, m: float) -> DistanceBatches:
-        in_float32 = float32_serves(m, self._frame, self._summary, centers)
+        in_float32 = float32_serves(m, self._frame, self._peak, centers)
         return DistanceBatches(
             self._rows, self._on_gpu(centers), np.float32 if in_float32 else np.float64
         )

@@ -6,7 +6,7 @@ import numpy as np
 from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import FeatureSummary
 from .compiler import Kernel, current_card
-from .launch import WARP_SIZE, Launch, as_rows, ceil_div, round_up
+from .launch import WARP_SIZE, Launch, as_rows, ceil_div, filled, round_up
 from .transfer import download, to_current_gpu
 
 _THREADS = 256
@@ -52,3 +52,12 @@ def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
     join = Kernel.of("survey.cu", "join_summaries")
     Launch(join, n_features, _THREADS, parts, n_shards, joined)()
     return FeatureSummary(*joined.get().T)
+
+
+def peak(rows: DeviceArray) -> float:
+    if not (rows.flags.c_contiguous or rows.flags.f_contiguous) or rows.data.ptr % 16:
+        return float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
+    kernel, result = Kernel.of("survey.cu", "find_peak", rows.dtype), filled(1, np.float64)
+    blocks = min(kernel.resident_blocks(_THREADS), ceil_div(rows.size, 4 * _THREADS))
+    Launch(kernel, blocks, _THREADS, rows, rows.size, result)()
+    return float(result.get()[0])

@@ -22,7 +22,7 @@ from .protocols import (
     Status,
 )
 from .relocation import relocate_empty_clusters
-from .survey import check_values, describe_sample, frame_around, frame_of, sample_rows
+from .survey import check_values, describe_sample, frame_around, frame_of, is_usable, sample_rows
 
 # Fuzzy runs that reach one optimum differ by rounding and by where they stopped. A later one must
 # gain more than this fraction, or that noise would decide how the clusters are numbered.
@@ -59,7 +59,8 @@ def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None
         frame = frame_around(centers, frame_of(few_rows))
     else:
         frame = frame_of(centers[sample_rows(len(centers))])
-    check_values(source.summarize(frame.origin).largest, source.shape[0])
+    if not is_usable(source.peak(), *source.shape):
+        check_values(source.summarize(frame.origin).largest, source.shape[0])
     source.prepare(frame, len(centers))
 
 

@@ -144,6 +144,9 @@ class Source(Protocol):
     def summarize(self, origin: Array) -> FeatureSummary:
         """Make one pass over all rows. NaN and infinity show in the result, unannounced."""
 
+    def peak(self) -> float:
+        """Return the largest magnitude, faster than `summarize`. It is finite only if all are."""
+
     def prepare(self, frame: Frame, n_clusters: int) -> None:
         """Set up the screen, before any of the methods below and again for other centres."""
 

@@ -110,6 +110,11 @@ def _median_above_zero(values: NDArray[Any], fewest: int) -> NDArray[Any]:
     return np.where(counts >= fewest, medians, 0.0)
 
 
+def is_usable(peak: float, n_rows: int, n_features: int) -> bool:
+    """Say whether squared distances, and their sum, are finite for values up to `peak`."""
+    return math.isfinite(4 * peak * peak * n_features * n_rows)
+
+
 def check_values(largest: NDArray[Any], n_rows: int, name: str = "X") -> None:
     """Refuse values whose distances cannot be computed, given each feature's largest magnitude."""
     peak = float(largest.max())
@@ -119,7 +124,7 @@ def check_values(largest: NDArray[Any], n_rows: int, name: str = "X") -> None:
             f"Input {name} contains {found}, in feature {int(largest.argmax())}. Drop those rows "
             "or fill them in, for instance with sklearn.impute.SimpleImputer."
         )
-    if math.isinf(4 * peak * peak * len(largest) * n_rows):
+    if not is_usable(peak, n_rows, len(largest)):
         raise ValueError(
             f"Input {name} contains a value too large ({peak:.3g}): its squared distances "
             "overflow float64. Rescale the data."

@@ -69,7 +69,10 @@ INSTANCES = {
         "add_carries",
     ],
     "split.cu": ["split_lines", "estimate_distances"],
-    "survey.cu": [*for_reals("take_rows<{}>", "summarize_shards<{}>"), "join_summaries"],
+    "survey.cu": [
+        *for_reals("take_rows<{}>", "summarize_shards<{}>", "find_peak<{}>"),
+        "join_summaries",
+    ],
     "tally.cu": ["tally_estimates<Square>", "distances_to_levels<Power>"],
     "transform.cu": [
         "all_distances<float, float, double, 16>",

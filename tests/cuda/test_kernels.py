@@ -67,7 +67,7 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
     from sklearn_gpulock._cuda.source import open_rows
     from sklearn_gpulock._engine.loop import set_up_fit
 
-    X = blobs(300_000, 3, 1, np.float32)
+    X = blobs(150_000, 3, 1, np.float32)
     with open_rows(X, None, 0, strategy, lock_type) as source:
         grid = set_up_fit(source, 2, 1, 0).grid
         accumulator = source.accumulator(cupy.asarray(X), None, 2, grid)

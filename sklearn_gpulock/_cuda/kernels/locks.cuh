@@ -14,8 +14,9 @@ constexpr unsigned HOLD_TIME = scope == Scope::Block ? 32 : 256;
 // Test, then test-and-set, with exponential back-off. Unfair, but whoever is awake can enter.
 template <Scope scope>
 struct SpinLock {
-  // Hundreds of warps may wait for a global lock, and their polling delays its hand-over.
-  static constexpr unsigned MOST_DOUBLINGS = scope == Scope::Block ? 5 : 7;
+  // Sleepers wake on the same ticks of the clock, so a hand-over takes as long as the longest
+  // pause.
+  static constexpr unsigned MOST_DOUBLINGS = scope == Scope::Block ? 5 : 2;
   unsigned* word;
   unsigned failures = 0;
 

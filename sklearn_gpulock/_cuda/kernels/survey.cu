@@ -78,3 +78,26 @@ __global__ void join_summaries(const Summary* parts, int n_shards, Summary* summ
                     across_block(own.deviation, Sum()), across_block(own.squared_deviation, Sum())};
   if (threadIdx.x == 0) summaries[blockIdx.x] = all;
 }
+
+// Raises `peak` to the largest magnitude among adjacent, aligned values, or to NaN if one is not
+// finite.
+template <typename T>
+__global__ void __launch_bounds__(THREADS)
+find_peak(const T* values, Index n_values, long long* peak) {
+  using Four = typename Rows<T>::Four;
+  const Index first = Index(blockIdx.x) * THREADS + threadIdx.x, n_fours = n_values / 4;
+  T largest = 0, poison = 0;  // a maximum would ignore NaN
+  const auto include = [&](T value) {
+    largest = max(largest, fabs(value));
+    poison += 0 * value;
+  };
+#pragma unroll 4
+  for (Index i = first; i < n_fours; i += Index(gridDim.x) * THREADS) {
+    const Four four = reinterpret_cast<const Four*>(values)[i];
+    for (const T value : four.values) include(value);
+  }
+  if (4 * n_fours + first < n_values) include(values[4 * n_fours + first]);
+  const long long bits = __double_as_longlong(widen(largest + poison)) & 0x7fffffffffffffffll;
+  const long long of_block = across_block(bits, Largest());
+  if (threadIdx.x == 0) atomicMax(peak, of_block);
+}
