@@ -37,6 +37,7 @@ def plot_update_step(study, mode, path):
             times = [1e3 * case[mode][name] for case in study[sweep].values()]
             panel.plot(list(study[sweep]), times, label=name, markersize=5, **style)
         panel.set(xlabel=title, yscale="log")
+        panel.tick_params(axis="x", labelsize=8)
         panel.grid(alpha=0.3)
     panels[0].set_ylabel(f"update step, \N{MICRO SIGN}s ({mode})")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)

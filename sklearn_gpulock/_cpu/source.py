@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from .._engine.memory import empty_table
 from .._engine.protocols import Array, Fit, FuzzyQuality, Quality, Source
 from .._engine.survey import FeatureSummary, Frame
 from .cover import CpuCover, nearest_and_squared
@@ -166,7 +167,7 @@ class CpuSource:
 
     def _tabulate(self, table: DistanceTable, convert: Callable[[Array], Array]) -> Array:
         """Return a (rows, centres) matrix, converted chunk by chunk from squared distances."""
-        result = np.empty((self.shape[0], table.n_centers), self.dtype)
+        result = empty_table(self.shape[0], table.n_centers, self.dtype)
 
         def fill(part: slice) -> None:
             result[part] = convert(table.squared(self._rows.read(part))).T

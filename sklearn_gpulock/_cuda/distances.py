@@ -6,6 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from .._engine.memory import empty_table
 from .._engine.protocols import DeviceArray
 from .compiler import Kernel, template
 from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, power_of_two_from
@@ -112,7 +113,7 @@ class DistanceBatches:
     ) -> DeviceArray:
         """Build a rows-by-clusters result, in NumPy if `to_host`: that need not fit on the GPU."""
         shape, dtype = (len(self._rows), self._n_clusters), self._rows.dtype
-        result = (np if to_host else cupy).empty(shape, dtype)
+        result = empty_table(*shape, dtype) if to_host else cupy.empty(shape, dtype)
         for batch in parts:
             part = cupy.empty(result[batch].shape, dtype) if to_host else result[batch]
             fill(batch, part)

@@ -191,7 +191,6 @@ def test_a_failed_refit_leaves_the_old_model(device, fail):
 def test_a_result_too_large_for_memory_is_refused_with_its_size(device):
     X = np.arange(2**20, dtype=np.float32)[:, np.newaxis]
     model = with_centers(X, device)
-    # 2^40 float32 distances: 4 TiB, 4,398 GB and so on, in whichever unit.
-    with pytest.raises(MemoryError, match=r"\b4[\d,.]* ?(bytes|[MGT]i?B)"):
+    with pytest.raises(MemoryError, match=r"needs 4,398\.0 GB"):  # 2^40 float32 distances
         model.transform(X)
     assert_array_equal(model.predict(X[5:8]), [5, 6, 7])
