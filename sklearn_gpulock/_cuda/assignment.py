@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import cupy
 import numpy as np
 
-from .._engine.protocols import DeviceArray
+from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import Frame
 from .compiler import Kernel, current_card
 from .launch import (
@@ -20,6 +20,7 @@ from .launch import (
     power_of_two_from,
     round_up,
 )
+from .transfer import to_current_gpu
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _NARROW_WORK, _SCREEN_WORK = 2**37, 2**42
@@ -34,11 +35,10 @@ class Assigner(Protocol):
 
 def choose_assigner(rows: DeviceArray, frame: Frame, n_clusters: int) -> Assigner:
     n_features = rows.shape[1]
-    placed = as_frame(frame)
     # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
     if n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= 512):
-        return NarrowAssigner(rows, placed)
-    return ScreenAssigner(rows, placed, frame.scale, n_clusters)
+        return NarrowAssigner(rows, as_frame(frame))
+    return ScreenAssigner(rows, frame, n_clusters)
 
 
 def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceArray:
@@ -46,6 +46,17 @@ def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceA
     labels = cupy.empty(n_rows, np.int32)
     for launch in assigner.launches(centers, labels, None):
         launch()
+    return labels
+
+
+def label_by_distinct_centers(assigner: Assigner, centers: Array, n_rows: int) -> DeviceArray:
+    """Leave out repeats of a centre, which never win and which no screen can rule out."""
+    first_of = {center.tobytes(): index for index, center in reversed(list(enumerate(centers)))}
+    kept = np.array(sorted(first_of.values()), np.int32)
+    labels = label_rows(assigner, to_current_gpu(centers[kept]), n_rows)
+    if len(kept) < len(centers):
+        kernel, blocks = Kernel.of("relabel.cu", "rename_labels"), ceil_div(n_rows, 256)
+        Launch(kernel, blocks, 256, labels, n_rows, to_current_gpu(kept))()
     return labels
 
 
@@ -126,10 +137,10 @@ class ScreenAssigner:
     # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
     _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
 
-    def __init__(self, rows: DeviceArray, frame: Struct, scale: float, n_clusters: int) -> None:
+    def __init__(self, rows: DeviceArray, frame: Frame, n_clusters: int) -> None:
         n_rows, n_features = rows.shape
         card = current_card()
-        self._rows, self._frame, self._scale = rows, frame, scale
+        self._rows, self._frame, self._scale = rows, as_frame(frame), frame.scale
         self._shape = shape = ScreenShape.choose(n_features, n_clusters, card.has_warpgroups)
         self._screen = Kernel.of("screen.cu", "screen", *shape)
         self._block_rows = shape.warps * shape.warp_rows
@@ -144,7 +155,7 @@ class ScreenAssigner:
             padded_rows // self._PACK_THREADS,
             self._PACK_THREADS,
             as_rows(rows),
-            frame,
+            self._frame,
             self._packed_rows(slice(None)),
         )()
 
@@ -152,7 +163,7 @@ class ScreenAssigner:
         self._n_fragments = n_tiles * shape.tile_centers // 16
         pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
         extremes = cupy.empty((self._n_fragments, 4), np.float32)
-        self._packed_centers = Struct("PPii", pieces, extremes, n_tiles, n_chunks)
+        self._packed_centers = Struct("PPiif", pieces, extremes, n_tiles, n_chunks, frame.zoom)
         self._n_buffers = 2
         if card.has_warpgroups:
             fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes

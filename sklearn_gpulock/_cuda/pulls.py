@@ -224,12 +224,14 @@ class StoredPulls(_SplitPulls):
         stride = round_up(self._n_clusters, WARP_SIZE)
         self._threads = min(stride, 128)
         self._blocks_per_shard = n_slices * ceil_div(stride, self._threads)
-        most_rows = min(n_rows, self._most_stored_rows(4 * stride))
+        most_rows = min(n_rows, self._most_stored_rows(4 * stride + 32))
         resident = self._kernel.resident_blocks(self._threads)
         n_shards = self._stored_shards(most_rows, self._blocks_per_shard, resident)
         most_rows = min(most_rows, n_shards * _TILE_ROWS * _MOST_TILES)
         parts = list(batches(n_rows, most_rows, _LINE_MULTIPLE))
         self._squared = cupy.empty((round_up(parts[0].stop, _LINE_MULTIPLE), stride), np.float32)
+        tallies = cupy.empty((len(self._squared), ceil_div(stride, _LINE_MULTIPLE), 4), np.float32)
+        self._estimates = Struct("PPi", self._squared, tallies, stride)
         self._factors = cupy.empty((len(self._squared), 2), np.float32)
         return n_shards, n_slices, parts
 
@@ -240,21 +242,21 @@ class StoredPulls(_SplitPulls):
             yield self._split_centers.filling(centers, self._frame, True, progress)
         n_rows, stride = batch.stop - batch.start, self._squared.shape[1]
         rows, n_tiles = self._split_rows.argument(batch.start), ceil_div(n_rows, _TILE_ROWS)
-        stored = (self._squared, stride)
         yield Launch(
-            Kernel.of("split.cu", "estimate_distances"),
+            Kernel.of("split.cu", "estimate_distances", self._fuzzifier),
             ceil_div(n_rows, _LINE_MULTIPLE) * ceil_div(stride, _LINE_MULTIPLE),
             128,
             rows,
             self._split_centers.argument(),
-            *stored,
+            self._m,
+            self._estimates,
             progress,
             shared_bytes=self._ESTIMATE_SHARED,
         )
         yield Launch(
             Kernel.of("tally.cu", "tally_estimates", self._fuzzifier),
-            n_tiles * _TILE_ROWS // 8,
-            8 * WARP_SIZE,
+            n_tiles,
+            8 * _TILE_ROWS,
             as_rows(self._rows[batch]),
             self._row_weights(batch),
             centers,
@@ -262,7 +264,7 @@ class StoredPulls(_SplitPulls):
             self._m,
             self._split_rows.squared_norms[batch],
             self._doubt,
-            *stored,
+            self._estimates,
             self._factors,
             progress,
         )
@@ -272,7 +274,8 @@ class StoredPulls(_SplitPulls):
             self._threads,
             rows,
             n_tiles,
-            *stored,
+            self._squared,
+            stride,
             self._factors,
             self._frame,
             self._m,

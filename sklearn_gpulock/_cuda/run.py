@@ -131,7 +131,9 @@ class CudaRun(CudaDescent):
         if labels.dtype == np.int32:
             return labels
         wide, blocks = cupy.empty(len(labels), np.int32), ceil_div(len(labels), _THREADS)
-        Launch(Kernel.of("widen.cu", "widen_labels"), blocks, _THREADS, labels, len(labels), wide)()
+        Launch(
+            Kernel.of("relabel.cu", "widen_labels"), blocks, _THREADS, labels, len(labels), wide
+        )()
         return wide
 
     def resume(self, centers: Array, progress: Progress) -> None:

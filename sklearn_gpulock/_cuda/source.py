@@ -15,7 +15,7 @@ from .._engine.survey import FeatureSummary, Frame
 from . import measures, seeding, survey
 from .accumulation import Accumulator, TableAccumulator
 from .arithmetic import choose_arithmetic, float32_serves
-from .assignment import Assigner, choose_assigner, label_rows
+from .assignment import Assigner, choose_assigner, label_by_distinct_centers, label_rows
 from .cover import CudaCover
 from .distances import DistanceBatches
 from .pulls import choose_pulls
@@ -29,6 +29,8 @@ _MOST_QUEUED_ITERATIONS = 10
 _QUEUED_WORK = 2**43
 # Side-by-side runs save waits, which matters only while what each holds is small.
 _MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**23
+# Centres this much closer together than the rows have collapsed, and many may coincide.
+_COLLAPSED_ZOOM = 2**14
 
 
 class CudaRows:
@@ -109,7 +111,9 @@ class CudaRows:
         return TableAccumulator(rows, weights, n_clusters, grid, self._strategy, self._lock)
 
     def nearest(self, centers: Array) -> DeviceArray:
-        return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
+        if self._frame.zoom < _COLLAPSED_ZOOM:
+            return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
+        return label_by_distinct_centers(self._assigner, centers, self.shape[0])
 
     def quality(self, centers: Array, labels: DeviceArray) -> Quality:
         return measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)

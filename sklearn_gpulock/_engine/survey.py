@@ -17,8 +17,7 @@ _FEWEST_DEVIATIONS = 8
 _GOLDEN_STEPS = np.arange(1, SAMPLE_SIZE + 1) * (math.sqrt(5) - 1) / 2 % 1
 # Beyond these, underflow in the data's own dtype would show in the screens' error bounds.
 _SCALE_EXPONENT_LIMIT = {4: 80, 8: 400}
-# Scaled up by this much, rows 30 times as far out as a typical one still fit in fp16.
-_ROW_HEADROOM = 2.0**9
+_LARGEST_ZOOM_EXPONENT = 40
 
 
 class Frame(NamedTuple):
@@ -30,6 +29,8 @@ class Frame(NamedTuple):
 
     origin: NDArray[Any]
     scale: float
+    zoom: float = 1.0
+    """A power of two by which centres can be scaled further, as they are so close together."""
 
 
 class FeatureSummary(NamedTuple):
@@ -76,8 +77,13 @@ def frame_of(sample: Any) -> Frame:
 
 def frame_around(centers: NDArray[Any], rows: Frame) -> Frame:
     """Return a frame that tells final centres apart however close they are, and holds the rows."""
-    origin, scale = frame_of(centers[sample_rows(len(centers))])
-    return Frame(origin, min(scale, rows.scale * _ROW_HEADROOM))
+    origin, scale, _ = frame_of(centers[sample_rows(len(centers))])
+    scale = min(scale, rows.scale)
+    with np.errstate(over="ignore"):
+        reach = float(np.maximum(centers.max(axis=0) - origin, origin - centers.min(axis=0)).max())
+    most = min(_LARGEST_ZOOM_EXPONENT, _SCALE_EXPONENT_LIMIT[origin.itemsize] - math.log2(scale))
+    wanted = 2 - math.frexp(min(reach * scale, 4))[1] if reach else most
+    return Frame(origin, scale, 2.0 ** max(0, min(wanted, most)))
 
 
 def _frame_and_deviations(sample: Any) -> tuple[Frame, Any, NDArray[np.float64]]:

@@ -68,7 +68,7 @@ INSTANCES = {
         "sum_segments<float, 1>",
         "add_carries",
     ],
-    "split.cu": ["split_lines", "estimate_distances"],
+    "split.cu": ["split_lines", "estimate_distances<Power>"],
     "survey.cu": [
         *for_reals("take_rows<{}>", "summarize_shards<{}>", "find_peak<{}>"),
         "join_summaries",
@@ -80,7 +80,7 @@ INSTANCES = {
     ],
     "update.cu": for_reals("update_centers<{}>"),
     "weigh_tiles.cu": ["weigh_tiles"],
-    "widen.cu": ["widen_labels"],
+    "relabel.cu": ["widen_labels", "rename_labels"],
 }
 
 

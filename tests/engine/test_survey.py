@@ -46,7 +46,6 @@ def test_sparse_and_dense_samples_agree(dtype):
 def test_a_frame_around_collapsed_centers_still_holds_the_rows():
     X = np.random.default_rng(0).normal(5, 1, (100, 8)).astype(np.float32)
     centers = 5 + (X[:10] - 5) * np.float32(1e-6)
-    origin, scale = frame_around(centers, frame_of(X))
-    assert np.abs(centers - origin).max() < 1e-5
-    assert scale > 100 * frame_of(X).scale
-    assert np.abs(X - origin).max() * scale < np.finfo(np.float16).max / 10
+    origin, scale, zoom = frame_around(centers, frame_of(X))
+    assert 2 <= np.abs(centers - origin).max() * scale * zoom < 4
+    assert np.abs(X - origin).max() * scale < 100

@@ -72,3 +72,13 @@ def test_rows_and_centers_far_from_the_rest(device, dtype, shape, far):
     X[::7] *= far
     X[1::7, 0] = -far
     assert_array_equal(with_centers(centers, device).predict(X), reference.labels(X, centers))
+
+
+@pytest.mark.parametrize("width", [1e-2, 1e-5, 1e-8, 0])
+@pytest.mark.parametrize("middle", [0, 1e-3, 50])
+def test_centers_that_have_collapsed(device, dtype, width, middle):
+    """Fuzzy c-means ends like this: far closer together than the rows, and some coinciding."""
+    rng = np.random.default_rng(0)
+    X = (middle + rng.normal(size=(1000, 40))).astype(dtype)
+    centers = (middle + width * rng.normal(size=(70, 40))).astype(dtype)[rng.integers(70, size=150)]
+    assert_array_equal(with_centers(centers, device).predict(X), reference.labels(X, centers))

@@ -76,6 +76,7 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_st
   __shared__ float2 squares[WARPS][FRAGMENT_LINES];
   if (is_frozen(progress)) return;
 
+  frame.scale *= packed.zoom;
   const int first_center = blockIdx.x * FRAGMENT_LINES, tile = first_center / tile_centers;
   const int size = piece_size(chunk_steps, tile_centers);
   uint4* first_piece = packed.pieces + Index(tile) * packed.n_chunks * size;
@@ -121,7 +122,7 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_st
     const int place = place_of_center(first_center % tile_centers + line);
     float* sums = reinterpret_cast<float*>(first_piece + half_norms_at(chunk_steps, tile_centers) +
                                            place / 2);
-    sums[place % 2] = sums[place % 2 + 2] = fits ? squared_norm / 2 : UNREACHABLE;
+    sums[place % 2] = sums[place % 2 + 2] = fits ? squared_norm / 2 / packed.zoom : UNREACHABLE;
   }
   extremes.include_warp();
   if (lane_id() == 0) {

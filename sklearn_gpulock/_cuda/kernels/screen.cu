@@ -86,7 +86,7 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   for (int round = 0; round < n_rounds; ++round) {
     const int group = list + round * stride;
     const int next_group = min(group + stride, n_groups - 1);
-    const float margin = score_margin(norms, extremes, n_features);
+    const float margin = score_margin(norms, extremes, n_features, centers.zoom);
     norms = {__ldcg(own_norms + next_group * GROUP_ROWS)};
     if (!CHUNKED) {
       x.ask_for(rows, min(group + (CHUNK_STEPS > 2 ? 1 : LOOK_AHEAD) * stride, n_groups - 1));

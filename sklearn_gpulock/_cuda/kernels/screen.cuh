@@ -28,6 +28,7 @@ struct PackedCenters {
   float4* extremes;  // per 16 centres: a CenterExtremes
   int n_tiles;
   int n_chunks;
+  float zoom;  // a power of two by which centres are stored larger, and scores come out smaller
 };
 
 __device__ constexpr int half_norms_at(int steps, int tile_centers) {
@@ -84,18 +85,20 @@ struct CenterExtremes {
   }
 };
 
-// The nearest centre's computed score is less than this above the lowest computed score.
-__device__ inline float score_margin(RowNorms row, const CenterExtremes& centers, int n_features) {
+// The nearest centre's computed score is less than this above the lowest computed score. The
+// bound is worked out at the centres' scale.
+__device__ inline float score_margin(RowNorms row, const CenterExtremes& centers, int n_features,
+                                     float zoom) {
   const float summing = (n_features + 8) * 0x1p-22f;
-  const float norm = row.norm();
+  const float norm = row.norm() * zoom, residual = row.residual() * zoom;
   // No centre of a larger norm can be the nearest, or score lowest.
   const float reach =
       min(centers.largest_norm, (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
   const float error =
-      (row.residual() + (centers.relative_residual + summing) * norm + summing / 2 * reach) * reach;
+      (residual + (centers.relative_residual + summing) * norm + summing / 2 * reach) * reach;
   const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);
   const bool is_bounded = reach < LARGEST_NORM && summing < 0x1p-4f;
-  return is_bounded ? (2.02f + 4 * summing) * error + float64_error : infinity();
+  return is_bounded ? ((2.02f + 4 * summing) * error + float64_error) * (1 / zoom) : infinity();
 }
 
 // Candidates are noted by stripe of 128 centres, of which each quarter scores 32.

@@ -1,5 +1,6 @@
 // Splits rows or centres for the tensor cores, and estimates a batch of squared distances from
 // them.
+#include "estimates.cuh"
 #include "progress.cuh"
 #include "split.cuh"
 
@@ -41,6 +42,7 @@ split_lines(Rows<float> lines, Frame<float> frame, int are_centers, SplitLines s
 
 // A block takes TILE rows by TILE centres, DEPTH steps at a time, through two buffers.
 constexpr int GROUPS = 2 * WARPS, TILE = GROUPS * FRAGMENT_LINES;
+static_assert(TILE == TILE_LINES);
 constexpr int DEPTH = 2;
 constexpr int OPERAND_SIZE = GROUPS * DEPTH * SPLIT_SIZE;
 
@@ -60,12 +62,12 @@ __device__ inline void start_operand(uint4* shared, const SplitLines& lines, int
   }
 }
 
-// `squared` is [row][stride], and has room for whole tiles of rows.
+template <template <typename> class Fuzzifier>
 __global__ void __launch_bounds__(THREADS, 2)
-estimate_distances(SplitLines rows, SplitLines centers, float* squared, int stride,
-                   const Progress* progress) {
+estimate_distances(SplitLines rows, SplitLines centers, double m,
+                   Estimates<Fuzzifier<float>> estimates, const Progress* progress) {
   if (is_frozen(progress)) return;
-  const int tiles_across = (stride + TILE - 1) / TILE;
+  const int tiles_across = estimates.n_tiles();
   const int row_tile = blockIdx.x / tiles_across, center_tile = blockIdx.x % tiles_across;
   const auto buffer = [](int step) {
     return reinterpret_cast<uint4*>(dynamic_shared_memory()) + step / DEPTH % 2 * 2 * OPERAND_SIZE;
@@ -105,14 +107,21 @@ estimate_distances(SplitLines rows, SplitLines centers, float* squared, int stri
     add_product<false>(sums, own, buffer(step) + OPERAND_SIZE);
   }
 
+  const Fuzzifier<float> fuzzifier(m);
 #pragma unroll
-  for (int j = 0; j < TILE / 8; ++j) {
-    if (first_center + 8 * j >= stride) break;
+  for (int r = 0; r < 4; ++r) {
+    float* line = estimates.at(first_row + 8 * r, first_center);
+    float nearness[TILE / 4], least = infinity();
 #pragma unroll
-    for (int r = 0; r < 4; ++r) {
-      *reinterpret_cast<float2*>(squared + Index(first_row + 8 * r) * stride + first_center +
-                                 8 * j) =
-          make_float2(sums[r / 2][j][r % 2 * 2], sums[r / 2][j][r % 2 * 2 + 1]);
+    for (int j = 0; j < TILE / 8; ++j) {
+      const float2 pair = {sums[r / 2][j][r % 2 * 2], sums[r / 2][j][r % 2 * 2 + 1]};
+      if (first_center + 8 * j < estimates.stride) *reinterpret_cast<float2*>(line + 8 * j) = pair;
+      least = min(least, min(pair.x, pair.y));
+      nearness[2 * j] = fuzzifier.nearness(pair.x);
+      nearness[2 * j + 1] = fuzzifier.nearness(pair.y);
     }
+    const auto tally = across_team(fuzzifier, fuzzifier.tally(nearness), QUARTERS);
+    least = across_lanes<QUARTERS>(least, Least());
+    if (quarter_id() == 0) estimates.tally(first_row + 8 * r, center_tile) = {tally, least};
   }
 }

@@ -1,6 +1,6 @@
-// Turns a batch of stored distances into each row's RowFactor. A warp per row.
+// Turns a batch of stored distances into each row's RowFactor.
 #include "distances.cuh"
-#include "fuzzifiers.cuh"
+#include "estimates.cuh"
 #include "progress.cuh"
 #include "split.cuh"
 
@@ -32,40 +32,52 @@ __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<fl
   }
 }
 
-// For squared distances from estimate_distances. Rows that are only padding get no weight.
+// For the results of estimate_distances. A team per row pools the tallies of its tiles, and the
+// whole warp redoes a tile that cannot be trusted. Rows that are only padding get no weight.
 template <template <typename> class Fuzzifier>
 __global__ void __launch_bounds__(THREADS, 4)
 tally_estimates(Rows<float> rows, RowWeights weights, Rows<float> centers, double scale, double m,
-                const float* squared_norms, float doubt, float* squared, int stride,
+                const float* squared_norms, float doubt, Estimates<Fuzzifier<float>> estimates,
                 RowFactor<float>* factors, const Progress* progress) {
   if (is_frozen(progress)) return;
   const Fuzzifier<float> fuzzifier(m);
-  const int row = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
-  const bool exists = row < rows.n_rows;
-  const float least = least_trusted(squared_norms[row], rows.n_features, doubt);
-  float* line = squared + Index(row) * stride;
-  const auto load = [&](int center) {
+  const auto redo = [&](int row, int tile, float least) {
+    const int center = tile * TILE_LINES + 4 * lane_id();
+    float* stored = estimates.at(row, center);
     const float far = infinity();
-    return center < stride ? *reinterpret_cast<float4*>(line + center) : float4{far, far, far, far};
-  };
-
-  auto tally = fuzzifier.tally({fuzzifier.nearness(infinity())});
-  float4 next = load(4 * lane_id());
-  for (int first = 0; first < stride; first += 4 * WARP_SIZE) {
-    const int center = first + 4 * lane_id();
-    float values[4] = {next.x, next.y, next.z, next.w};
-    next = load(center + 4 * WARP_SIZE);
-    remeasure(rows, row, centers, center, scale, least, fuzzifier.FLOOR, values, line + center);
+    const float4 four =
+        center < estimates.stride ? *reinterpret_cast<float4*>(stored) : float4{far, far, far, far};
+    float values[4] = {four.x, four.y, four.z, four.w};
+    remeasure(rows, row, centers, center, scale, least, fuzzifier.FLOOR, values, stored);
 #pragma unroll
     for (int i = 0; i < 4; ++i) values[i] = fuzzifier.nearness(values[i]);
-    tally = fuzzifier.merged(tally, fuzzifier.tally(values));
+    return across_team(fuzzifier, fuzzifier.tally(values), WARP_SIZE);
+  };
+
+  const int row = (blockIdx.x * THREADS + threadIdx.x) / TEAM;
+  const float least = least_trusted(squared_norms[row], rows.n_features, doubt);
+  const auto nothing = fuzzifier.tally({fuzzifier.nearness(infinity())});
+  auto tally = nothing;
+  for (int first = 0; first < estimates.n_tiles(); first += TEAM) {
+    const int tile = first + lane_id() % TEAM;
+    TileTally<Fuzzifier<float>> own{nothing, infinity()};
+    if (tile < estimates.n_tiles()) own = estimates.tally(row, tile);
+    for (unsigned askers = __ballot_sync(WHOLE_WARP, own.least < least); askers != 0;
+         askers &= askers - 1) {
+      const int asker = __ffs(askers) - 1;
+      const auto redone = redo(__shfl_sync(WHOLE_WARP, row, asker), first + asker % TEAM,
+                               __shfl_sync(WHOLE_WARP, least, asker));
+      if (lane_id() == asker) own.tally = redone;
+    }
+    tally = fuzzifier.merged(tally, own.tally);
   }
-  tally = across_team(fuzzifier, tally, WARP_SIZE);
-  if (lane_id() > 0) return;
-  factors[row] = fuzzifier.factor(tally, fuzzifier.level_of_weight(exists ? weights.at(row) : 0));
+  tally = across_team(fuzzifier, tally, TEAM);
+  if (lane_id() % TEAM > 0) return;
+  const float weight = row < rows.n_rows ? weights.at(row) : 0;
+  factors[row] = fuzzifier.factor(tally, fuzzifier.level_of_weight(weight));
 }
 
-// For float64 distances from all_distances, which it replaces by levels.
+// For float64 distances from all_distances, which it replaces by levels. A warp per row.
 template <template <typename> class Fuzzifier>
 __global__ void __launch_bounds__(THREADS)
 distances_to_levels(double* distances, int n_rows, int n_clusters, RowWeights weights, double scale,
