@@ -33,7 +33,7 @@ def partition_coefficient(estimator: Any, X: Any, y: Any = None) -> float:
     """
     model, X = _fuzzy_model(estimator, X, "partition_coefficient")
     with model._open_fitted(X) as (source, centers):
-        quality = source.fuzzy_quality(centers, model._exponent())
+        quality = source.fuzzy_quality(centers, model._exponent())()
         return quality.squared_memberships / source.shape[0]
 
 
@@ -66,7 +66,7 @@ def neg_xie_beni(estimator: Any, X: Any, y: Any = None) -> float:
     model, X = _fuzzy_model(estimator, X, "neg_xie_beni")
     n_clusters = _several_clusters(model, "neg_xie_beni")
     with model._open_fitted(X) as (source, centers):
-        compactness = source.fuzzy_quality(centers, model._exponent()).objective / source.shape[0]
+        compactness = source.fuzzy_quality(centers, model._exponent())().objective / source.shape[0]
     separation = min(
         float(cdist(centers[:index], centers[[index]], "sqeuclidean").min())
         for index in range(1, n_clusters)

@@ -139,13 +139,14 @@ class CpuSource:
         table = closeness_table(self._rows, self._origin, centers, m)
         return self._tabulate(table, lambda squared: Closeness(squared, m).memberships())
 
-    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality:
+    def fuzzy_quality(self, centers: Array, m: float) -> Callable[[], FuzzyQuality]:
         def measure(squared: Array) -> Array:
             closeness = Closeness(squared, m)
             return np.array([closeness.objectives(), closeness.squared_memberships()])
 
         table = closeness_table(self._rows, self._origin, centers, m)
-        return FuzzyQuality(*self._weighted_sum(table, measure).tolist())
+        quality = FuzzyQuality(*self._weighted_sum(table, measure).tolist())
+        return lambda: quality
 
     def entropy(self, centers: Array, m: float) -> float:
         def measure(squared: Array) -> Array:

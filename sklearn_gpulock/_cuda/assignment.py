@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import cupy
 import numpy as np
 
-from .._engine.protocols import Array, DeviceArray
+from .._engine.protocols import DeviceArray
 from .._engine.survey import Frame
 from .compiler import Kernel, current_card
 from .launch import (
@@ -20,7 +20,6 @@ from .launch import (
     power_of_two_from,
     round_up,
 )
-from .transfer import to_current_gpu
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _NARROW_WORK, _SCREEN_WORK = 2**37, 2**42
@@ -46,17 +45,6 @@ def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceA
     labels = cupy.empty(n_rows, np.int32)
     for launch in assigner.launches(centers, labels, None):
         launch()
-    return labels
-
-
-def label_by_distinct_centers(assigner: Assigner, centers: Array, n_rows: int) -> DeviceArray:
-    """Leave out repeats of a centre, which never win and which no screen can rule out."""
-    first_of = {center.tobytes(): index for index, center in reversed(list(enumerate(centers)))}
-    kept = np.array(sorted(first_of.values()), np.int32)
-    labels = label_rows(assigner, to_current_gpu(centers[kept]), n_rows)
-    if len(kept) < len(centers):
-        kernel, blocks = Kernel.of("relabel.cu", "rename_labels"), ceil_div(n_rows, 256)
-        Launch(kernel, blocks, 256, labels, n_rows, to_current_gpu(kept))()
     return labels
 
 
@@ -160,10 +148,8 @@ class ScreenAssigner:
         )()
 
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
-        self._n_fragments = n_tiles * shape.tile_centers // 16
-        pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
-        extremes = cupy.empty((self._n_fragments, 4), np.float32)
-        self._packed_centers = Struct("PPiif", pieces, extremes, n_tiles, n_chunks, frame.zoom)
+        self._pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
+        self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
         self._n_buffers = 2
         if card.has_warpgroups:
             fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
@@ -202,17 +188,23 @@ class ScreenAssigner:
         return Struct("PPi", self._halves[batch], self._norms[batch], self._n_steps)
 
     def launches(
-        self, centers: DeviceArray, labels: DeviceArray, progress: DeviceArray | None
+        self,
+        centers: DeviceArray,
+        labels: DeviceArray,
+        progress: DeviceArray | None,
+        zoom: float = 1.0,
     ) -> list[Launch]:
         shape, dtype = self._shape, self._rows.dtype
+        n_tiles, n_chunks = ceil_div(len(centers), shape.tile_centers), self._pieces.shape[1]
+        packed_centers = Struct("PPiif", self._pieces, self._extremes, n_tiles, n_chunks, zoom)
         launches = [
             Launch(
                 Kernel.of("pack.cu", "pack_centers", dtype),
-                self._n_fragments,
+                n_tiles * shape.tile_centers // 16,
                 self._PACK_THREADS,
                 as_rows(centers),
                 self._frame,
-                self._packed_centers,
+                packed_centers,
                 shape.chunk_steps,
                 shape.tile_centers,
                 progress,
@@ -228,8 +220,8 @@ class ScreenAssigner:
                 self._packed_rows(batch),
                 rows.shape[0],
                 rows.shape[1],
-                self._packed_centers,
-                self._n_buffers,
+                packed_centers,
+                min(self._n_buffers, n_tiles * n_chunks),
                 as_labels(labels[batch]),
                 self._lists,
                 progress,

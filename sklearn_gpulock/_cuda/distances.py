@@ -74,16 +74,17 @@ class DistanceBatches:
 
         return self._table(parts, fill, to_host)
 
-    def total(self, measure: str, m: float, weights: DeviceArray | None) -> list[float]:
-        """Return the two weighted sums of one of the measures in `kernels/memberships.cu`."""
+    def total(
+        self, measure: str, m: float, weights: DeviceArray | None
+    ) -> Callable[[], list[float]]:
+        """Queue a measure of `kernels/memberships.cu`. The result fetches its two weighted sums."""
         kernel = Kernel.of("memberships.cu", "sum_measure", measure, self._batch_type)
         parts = self._batches(is_staged=not self._is_direct)
         totals = filled((self._blocks(kernel, parts), 2), np.float64)
         for batch, described in zip(parts, self._described(parts), strict=True):
             batch_weights = None if weights is None else weights[batch]
             Launch(kernel, len(totals), _THREADS, described, float(m), batch_weights, totals)()
-        sums: list[float] = totals.get().sum(axis=0).tolist()
-        return sums
+        return lambda: totals.get().sum(axis=0).tolist()
 
     def _batches(self, is_staged: bool) -> list[slice]:
         most_rows = min(_MOST_WORK // (self._n_clusters * self._rows.shape[1]), 2**30)

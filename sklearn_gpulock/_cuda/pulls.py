@@ -112,11 +112,12 @@ class NarrowPulls(Pulls):
         features, own = self.shape(n_features, in_float32)
         real = np.dtype(np.float32 if in_float32 else np.float64)
         self._real_scale = np.float32(self._scale) if in_float32 else self._scale
+        team_size = power_of_two_from(ceil_div(self._n_clusters, own))
+        shape = (features, own, team_size, self._weights is not None)
         self._kernel = Kernel.of(
-            "pull_narrow.cu", "pull_narrow", self._rows.dtype, real, self._fuzzifier, features, own
+            "pull_narrow.cu", "pull_narrow", self._rows.dtype, real, self._fuzzifier, *shape
         )
-        self._team_size = power_of_two_from(ceil_div(self._n_clusters, own))
-        teams, warps = WARP_SIZE // self._team_size, self._THREADS // WARP_SIZE
+        teams, warps = WARP_SIZE // team_size, self._THREADS // WARP_SIZE
         self._blocks = min(
             self._kernel.resident_blocks(self._THREADS),
             ceil_div(n_rows, warps * teams * self._FEWEST_STEPS),
@@ -136,7 +137,6 @@ class NarrowPulls(Pulls):
             centers,
             self._real_scale,
             self._m,
-            self._team_size,
             self.tiles(batch.start == 0),
             progress,
         )

@@ -1,6 +1,6 @@
 """Rows held in one GPU's memory, as a `Source`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -15,12 +15,13 @@ from .._engine.survey import FeatureSummary, Frame
 from . import measures, seeding, survey
 from .accumulation import Accumulator, TableAccumulator
 from .arithmetic import choose_arithmetic, float32_serves
-from .assignment import Assigner, choose_assigner, label_by_distinct_centers, label_rows
+from .assignment import Assigner, ScreenAssigner, choose_assigner, label_rows
 from .cover import CudaCover
 from .distances import DistanceBatches
 from .pulls import choose_pulls
 from .run import CudaDescent, CudaRun, fuzzy_descent
 from .segments import SegmentAccumulator
+from .shells import label_by_shells
 from .transfer import download, to_current_gpu
 
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
@@ -29,8 +30,6 @@ _MOST_QUEUED_ITERATIONS = 10
 _QUEUED_WORK = 2**43
 # Side-by-side runs save waits, which matters only while what each holds is small.
 _MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**23
-# Centres this much closer together than the rows have collapsed, and many may coincide.
-_COLLAPSED_ZOOM = 2**14
 
 
 class CudaRows:
@@ -111,9 +110,9 @@ class CudaRows:
         return TableAccumulator(rows, weights, n_clusters, grid, self._strategy, self._lock)
 
     def nearest(self, centers: Array) -> DeviceArray:
-        if self._frame.zoom < _COLLAPSED_ZOOM:
-            return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
-        return label_by_distinct_centers(self._assigner, centers, self.shape[0])
+        if self._frame.is_collapsed and isinstance(self._assigner, ScreenAssigner):
+            return label_by_shells(self._rows, self._assigner, self._frame, centers)
+        return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
 
     def quality(self, centers: Array, labels: DeviceArray) -> Quality:
         return measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)
@@ -129,14 +128,15 @@ class CudaRows:
     def memberships(self, centers: Array, m: float) -> DeviceArray:
         return self._distance_batches(centers, m).memberships(m, self._came_from_host)
 
-    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality:
-        return FuzzyQuality(*self._distance_batches(centers, m).total("Quality", m, self._weights))
+    def fuzzy_quality(self, centers: Array, m: float) -> Callable[[], FuzzyQuality]:
+        fetch = self._distance_batches(centers, m).total("Quality", m, self._weights)
+        return lambda: FuzzyQuality(*fetch())
 
     def entropy(self, centers: Array, m: float) -> float:
-        return self._distance_batches(centers, m).total("Entropy", m, self._weights)[0]
+        return self._distance_batches(centers, m).total("Entropy", m, self._weights)()[0]
 
     def silhouette(self, centers: Array) -> float:
-        return self._distance_batches(centers, 2).total("Silhouette", 2, self._weights)[0]
+        return self._distance_batches(centers, 2).total("Silhouette", 2, self._weights)()[0]
 
     def _distance_batches(self, centers: Array, m: float) -> DistanceBatches:
         in_float32 = float32_serves(m, self._frame, self._peak, centers)

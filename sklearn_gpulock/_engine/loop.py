@@ -134,19 +134,21 @@ def _lowest_objective(
 ) -> Clustering:
     """Compare the runs without labels, and label the rows for the winner alone."""
 
-    def measure(run: Descent, progress: Progress) -> tuple[FuzzyQuality, Array, Progress]:
+    def measure(
+        run: Descent, progress: Progress
+    ) -> tuple[Callable[[], FuzzyQuality], Array, Progress]:
         centers = run.centers()
         return source.fuzzy_quality(centers, m), centers, progress
 
     results = starmap(measure, stopped)
     best, centers, progress = next(results)
     for result in results:
-        if result[0].objective < best.objective * (1 - _OBJECTIVE_TIE):
+        if result[0]().objective < best().objective * (1 - _OBJECTIVE_TIE):
             best, centers, progress = result
     # Fuzzy centres can end far closer together than the rows are.
     source.prepare(frame_around(centers, fit.frame), fit.n_clusters)
     labels = source.nearest(centers)
-    return Clustering(centers, labels, source.quality(centers, labels), progress, best)
+    return Clustering(centers, labels, source.quality(centers, labels), progress, best())
 
 
 def _label(source: Source, run: Descent, progress: Progress) -> Clustering:
@@ -168,7 +170,7 @@ def _report_iteration(source: Source, fit: Fit, run: Descent) -> None:
     if fit.m is None:
         cost = f"inertia {source.quality(centers, cast(Run, run).labels()).inertia}"
     else:
-        cost = f"objective {source.fuzzy_quality(centers, fit.m).objective}"
+        cost = f"objective {source.fuzzy_quality(centers, fit.m)().objective}"
     print(f"Iteration {iteration}, {cost}.")
 
 

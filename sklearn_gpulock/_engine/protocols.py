@@ -1,5 +1,6 @@
 """What the loop asks of the rows it clusters. Each back end supplies one `Source`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -199,7 +200,8 @@ class Source(Protocol):
     def memberships(self, centers: Array, m: float) -> DeviceArray:
         """Return every row's membership of every cluster, typed and placed as `distances` is."""
 
-    def fuzzy_quality(self, centers: Array, m: float) -> FuzzyQuality: ...
+    def fuzzy_quality(self, centers: Array, m: float) -> Callable[[], FuzzyQuality]:
+        """Return what waits for the result, so that other work can be queued behind it."""
 
     def entropy(self, centers: Array, m: float) -> float:
         """Return minus the sum of `w_i u_ij ln u_ij`."""

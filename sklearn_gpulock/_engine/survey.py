@@ -18,6 +18,8 @@ _GOLDEN_STEPS = np.arange(1, SAMPLE_SIZE + 1) * (math.sqrt(5) - 1) / 2 % 1
 # Beyond these, underflow in the data's own dtype would show in the screens' error bounds.
 _SCALE_EXPONENT_LIMIT = {4: 80, 8: 400}
 _LARGEST_ZOOM_EXPONENT = 40
+# In a frame where a typical row reaches 2 to 4.
+_COLLAPSED_RADIUS = 0.125
 
 
 class Frame(NamedTuple):
@@ -29,8 +31,14 @@ class Frame(NamedTuple):
 
     origin: NDArray[Any]
     scale: float
-    zoom: float = 1.0
-    """A power of two by which centres can be scaled further, as they are so close together."""
+    is_collapsed: bool = False
+    """Whether most centres are far nearer to the origin than the rows are."""
+
+    def zoom_for(self, radius: float) -> float:
+        """Return the further power of two that brings centres within `radius` to the rows' size."""
+        room = _SCALE_EXPONENT_LIMIT[self.origin.itemsize] - math.log2(self.scale)
+        wanted = 2 - math.frexp(radius * self.scale)[1] if radius else math.inf
+        return 2.0 ** max(0, min(wanted, room, _LARGEST_ZOOM_EXPONENT))
 
 
 class FeatureSummary(NamedTuple):
@@ -76,14 +84,11 @@ def frame_of(sample: Any) -> Frame:
 
 
 def frame_around(centers: NDArray[Any], rows: Frame) -> Frame:
-    """Return a frame that tells final centres apart however close they are, and holds the rows."""
-    origin, scale, _ = frame_of(centers[sample_rows(len(centers))])
-    scale = min(scale, rows.scale)
-    with np.errstate(over="ignore"):
-        reach = float(np.maximum(centers.max(axis=0) - origin, origin - centers.min(axis=0)).max())
-    most = min(_LARGEST_ZOOM_EXPONENT, _SCALE_EXPONENT_LIMIT[origin.itemsize] - math.log2(scale))
-    wanted = 2 - math.frexp(min(reach * scale, 4))[1] if reach else most
-    return Frame(origin, scale, 2.0 ** max(0, min(wanted, most)))
+    """Return a frame around final centres that holds the rows too."""
+    frame, _, deviations = _frame_and_deviations(centers[sample_rows(len(centers))])
+    is_near = deviations.max(axis=1) < _COLLAPSED_RADIUS / rows.scale
+    is_collapsed = len(centers) > 1 and 2 * int(is_near.sum()) > len(is_near)
+    return Frame(frame.origin, min(frame.scale, rows.scale), is_collapsed)
 
 
 def _frame_and_deviations(sample: Any) -> tuple[Frame, Any, NDArray[np.float64]]:

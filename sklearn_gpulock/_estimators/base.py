@@ -194,7 +194,7 @@ class CenterClusterer(
         """
         with self._open_fitted(X, sample_weight, labels_rows=True) as (source, centers):
             if (m := self._exponent()) is not None:
-                return -source.fuzzy_quality(centers, m).objective
+                return -source.fuzzy_quality(centers, m)().objective
             return -source.quality(centers, source.nearest(centers)).inertia
 
     @contextmanager

@@ -54,8 +54,8 @@ INSTANCES = {
     "pack.cu": for_reals("pack_rows<{}>", "pack_centers<{}>"),
     "pull_float64.cu": ["pull_float64<float, Power>", "pull_float64<double, Square>"],
     "pull_narrow.cu": [
-        "pull_narrow<float, float, Square, 3, 8>",
-        "pull_narrow<double, double, Power, 16, 1>",
+        "pull_narrow<float, float, Square, 3, 8, 2, false>",
+        "pull_narrow<double, double, Power, 16, 1, 32, true>",
     ],
     "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3>"],
     "recheck.cu": ["recheck<float, 2, 1>", "recheck<double, 8, 3>"],
@@ -80,7 +80,7 @@ INSTANCES = {
     ],
     "update.cu": for_reals("update_centers<{}>"),
     "weigh_tiles.cu": ["weigh_tiles"],
-    "relabel.cu": ["widen_labels", "rename_labels"],
+    "relabel.cu": ["widen_labels", "keep_nearer<float>"],
 }
 
 

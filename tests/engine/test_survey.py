@@ -46,6 +46,9 @@ def test_sparse_and_dense_samples_agree(dtype):
 def test_a_frame_around_collapsed_centers_still_holds_the_rows():
     X = np.random.default_rng(0).normal(5, 1, (100, 8)).astype(np.float32)
     centers = 5 + (X[:10] - 5) * np.float32(1e-6)
-    origin, scale, zoom = frame_around(centers, frame_of(X))
-    assert 2 <= np.abs(centers - origin).max() * scale * zoom < 4
-    assert np.abs(X - origin).max() * scale < 100
+    frame = frame_around(centers, frame_of(X))
+    radius = np.abs(centers - frame.origin).max()
+    assert frame.is_collapsed
+    assert 2 <= radius * frame.scale * frame.zoom_for(radius) < 4
+    assert np.abs(X - frame.origin).max() * frame.scale < 100
+    assert not frame_around(X[:10], frame_of(X)).is_collapsed

@@ -81,4 +81,5 @@ def test_centers_that_have_collapsed(device, dtype, width, middle):
     rng = np.random.default_rng(0)
     X = (middle + rng.normal(size=(1000, 40))).astype(dtype)
     centers = (middle + width * rng.normal(size=(70, 40))).astype(dtype)[rng.integers(70, size=150)]
+    centers[::7] += (X[:22] - middle) * 10.0 ** -rng.integers(5, size=(22, 1))  # some stay behind
     assert_array_equal(with_centers(centers, device).predict(X), reference.labels(X, centers))

@@ -10,18 +10,19 @@ constexpr int THREADS = 128;
 // Rows ahead, in steps of the loop, that are asked into the L2 cache.
 constexpr int LOOK_AHEAD = 8;
 
-// FEATURES is at least rows.n_features, and team_size * OWN at least the clusters. A warp is a
+// FEATURES is at least rows.n_features, and TEAM * OWN at least the clusters. A warp is a
 // shard.
-template <typename T, typename Real, template <typename> class Fuzzifier, int FEATURES, int OWN>
+template <typename T, typename Real, template <typename> class Fuzzifier, int FEATURES, int OWN,
+          int TEAM, bool WEIGHTED>
 __global__ void __launch_bounds__(THREADS, 3)
 pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, double m,
-            int team_size, TileTotals tiles, const Progress* progress) {
+            TileTotals tiles, const Progress* progress) {
   constexpr int FOURS = (FEATURES + 3) / 4;
   if (is_frozen(progress)) return;
   const Rows<T> rows = any_rows.template with_features<FEATURES>();
   const Fuzzifier<Real> fuzzifier(m);
   const int shard = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
-  const int first_cluster = lane_id() % team_size * OWN, teams = WARP_SIZE / team_size;
+  const int first_cluster = lane_id() % TEAM * OWN, teams = WARP_SIZE / TEAM;
 
   // A centre that is only padding is so far off that its squared distance overflows.
   constexpr Real FAR_OFF = sizeof(Real) == sizeof(float) ? 0x1p100 : 0x1p600;
@@ -38,7 +39,7 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
     gain[c] = exists ? fuzzifier.FIRST_GAIN : fuzzifier.level_of_bits(0);
   }
 
-  const int n_rows = rows.n_rows, stride = tiles.n_shards * teams, team = lane_id() / team_size;
+  const int n_rows = rows.n_rows, stride = tiles.n_shards * teams, team = lane_id() / TEAM;
   const Index step = stride * rows.row_stride;
   Rows<T> ahead = rows;  // its row 0 is the next to load
   ahead.data = rows.address(shard * teams + team, 0);
@@ -74,10 +75,10 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
     load(row + stride, is_plain);
 
     Real weight_level = fuzzifier.level_of_bits(0);
-    if (weights.weights != nullptr || (!is_plain && row >= n_rows)) {
+    if (WEIGHTED || (!is_plain && row >= n_rows)) {
       weight_level = fuzzifier.level_of_weight(row < n_rows ? weights.at(row) : 0);
     }
-    const auto tally = across_team(fuzzifier, fuzzifier.tally(nearness), team_size);
+    const auto tally = across_team(fuzzifier, fuzzifier.tally(nearness), TEAM);
     const RowFactor<Real> factor = fuzzifier.factor(tally, weight_level);
     Real level[OWN];
 #pragma unroll
@@ -115,6 +116,7 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
 #pragma unroll
         for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
       }
+#pragma unroll(FEATURES <= 4 ? 2 : 1)
       for (; turn < plain_end; ++turn) take_turn(turn, true);
     }
     take_turn(turn, false);
@@ -124,13 +126,13 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
 #pragma unroll
   for (int c = 0; c < OWN; ++c) {
     Real lowest = gain[c];
-    for (int gap = team_size; gap < WARP_SIZE; gap *= 2) {
+    for (int gap = TEAM; gap < WARP_SIZE; gap *= 2) {
       lowest = min(lowest, __shfl_xor_sync(WHOLE_WARP, lowest, gap));
     }
     const Real rescaling = fuzzifier.rescaling(gain[c], lowest);
 #pragma unroll
     for (int f = 0; f <= FEATURES; ++f) sums[c][f] *= rescaling;
-    for (int gap = team_size; gap < WARP_SIZE; gap *= 2) {
+    for (int gap = TEAM; gap < WARP_SIZE; gap *= 2) {
 #pragma unroll
       for (int f = 0; f <= FEATURES; ++f) {
         sums[c][f] += __shfl_xor_sync(WHOLE_WARP, sums[c][f], gap);

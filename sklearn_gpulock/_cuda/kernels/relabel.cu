@@ -1,5 +1,5 @@
 // Rewrites labels, a thread per row.
-#include "rows.cuh"
+#include "distances.cuh"
 
 // Turns a descent's byte labels into the ints that everything else takes.
 __global__ void widen_labels(const unsigned char* bytes, Index n_rows, int* labels) {
@@ -7,7 +7,15 @@ __global__ void widen_labels(const unsigned char* bytes, Index n_rows, int* labe
   if (row < n_rows) labels[row] = bytes[row];
 }
 
-__global__ void rename_labels(int* labels, Index n_rows, const int* names) {
+// Offers each row its nearest among some centres, which have the labels in `names`.
+template <typename T>
+__global__ void keep_nearer(Rows<T> rows, Rows<T> centers, const int* nearest, const Index* names,
+                            int is_first, double* closest, int* labels) {
   const Index row = Index(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (row < n_rows) labels[row] = names[labels[row]];
+  if (row >= rows.n_rows) return;
+  Nearest best;
+  if (!is_first) best = {closest[row], labels[row]};
+  best.offer(exact_distance<4>(rows, row, centers, nearest[row]), names[nearest[row]]);
+  closest[row] = best.distance;
+  labels[row] = best.center;
 }

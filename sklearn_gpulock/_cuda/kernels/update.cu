@@ -39,14 +39,15 @@ __global__ void update_centers(const Word* totals, int n_words, Grid grid, Rows<
       continue;
     }
     for (int feature = threadIdx.x; feature < n_features; feature += blockDim.x) {
+      const Index cell = cluster * n_features + feature;
+      const T old = old_centers.data[cell];
       const double quotient =
           is_plain ? static_cast<long long>(words[feature]) / weight.high
                    : divide_closely(
                          join_words(words + feature, n_words, n_columns, grid.digit_base), weight);
       T center;
       store_rounded(&center, quotient * (grid.scales[n_features] / grid.scales[feature]));
-      const Index cell = cluster * n_features + feature;
-      const double step = widen(center) - widen(old_centers.data[cell]);
+      const double step = widen(center) - widen(old);
       new_centers[cell] = center;
       shift += step * step;
     }
