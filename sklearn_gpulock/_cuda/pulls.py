@@ -34,6 +34,7 @@ _TILE_TOTALS_BYTES, _TILE_TOTALS_SHARE = 2**26, 0.1
 _FLOAT64_WORK = 2**36
 # A split product's error in a squared distance, over the error that a membership can bear.
 _DOUBT = 0.01
+_MULTIPLIERS = {False: "Multiplier::Warp", True: "Multiplier::Warpgroup"}
 
 
 class Pulls(ABC):
@@ -217,12 +218,21 @@ class StoredPulls(_SplitPulls):
         n_rows, n_features = self._rows.shape
         self._split_centers = SplitLines(self._n_clusters, n_features)
         n_steps = self._split_rows.n_steps
-        steps = ceil_div(n_steps, ceil_div(n_steps, self._MOST_STEPS))
-        n_slices = ceil_div(n_steps, steps)
-        self._kernel = Kernel.of("pull_split.cu", "pull_stored", self._fuzzifier, steps)
-
         stride = round_up(self._n_clusters, WARP_SIZE)
         self._threads = min(stride, 128)
+        by_warpgroup = current_card().has_warpgroups
+        self._estimate = Kernel.of(
+            "split.cu", "estimate_distances", self._fuzzifier, _MULTIPLIERS[by_warpgroup]
+        )
+
+        # A warpgroup is four warps, and its product is four steps wide.
+        by_warpgroup = by_warpgroup and self._threads == 128
+        steps = ceil_div(n_steps, ceil_div(n_steps, self._MOST_STEPS))
+        steps = round_up(steps, 4 if by_warpgroup else 1)
+        n_slices = ceil_div(n_steps, steps)
+        self._kernel = Kernel.of(
+            "pull_split.cu", "pull_stored", self._fuzzifier, steps, _MULTIPLIERS[by_warpgroup]
+        )
         self._blocks_per_shard = n_slices * ceil_div(stride, self._threads)
         most_rows = min(n_rows, self._most_stored_rows(4 * stride + 32))
         resident = self._kernel.resident_blocks(self._threads)
@@ -243,7 +253,7 @@ class StoredPulls(_SplitPulls):
         n_rows, stride = batch.stop - batch.start, self._squared.shape[1]
         rows, n_tiles = self._split_rows.argument(batch.start), ceil_div(n_rows, _TILE_ROWS)
         yield Launch(
-            Kernel.of("split.cu", "estimate_distances", self._fuzzifier),
+            self._estimate,
             ceil_div(n_rows, _LINE_MULTIPLE) * ceil_div(stride, _LINE_MULTIPLE),
             128,
             rows,

@@ -57,7 +57,7 @@ INSTANCES = {
         "pull_narrow<float, float, Square, 3, 8, 2, false>",
         "pull_narrow<double, double, Power, 16, 1, 32, true>",
     ],
-    "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3>"],
+    "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3, Multiplier::Warp>"],
     "recheck.cu": ["recheck<float, 2, 1>", "recheck<double, 8, 3>"],
     "screen.cu": screens(has_warpgroups=False),
     "seeding.cu": ["weigh_candidates<float, 8, 4>", "draw_candidates<double>"],
@@ -68,7 +68,7 @@ INSTANCES = {
         "sum_segments<float, 1>",
         "add_carries",
     ],
-    "split.cu": ["split_lines", "estimate_distances<Power>"],
+    "split.cu": ["split_lines", "estimate_distances<Power, Multiplier::Warp>"],
     "survey.cu": [
         *for_reals("take_rows<{}>", "summarize_shards<{}>", "find_peak<{}>"),
         "join_summaries",
@@ -114,5 +114,13 @@ def test_every_kernel_compiles(architecture):
     assert [log for log in logs if log] == []
 
 
-def test_the_hopper_screen_compiles():
-    assert compile_for("sm_90a", "screen.cu", screens(has_warpgroups=True)) == ""
+@pytest.mark.parametrize(
+    ("file", "expressions"),
+    [
+        ("screen.cu", screens(has_warpgroups=True)),
+        ("split.cu", ["estimate_distances<Square, Multiplier::Warpgroup>"]),
+        ("pull_split.cu", ["pull_stored<Square, 8, Multiplier::Warpgroup>"]),
+    ],
+)
+def test_warpgroup_products_compile_for_hopper(file, expressions):
+    assert compile_for("sm_90a", file, expressions) == ""

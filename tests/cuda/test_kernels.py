@@ -21,12 +21,13 @@ every_guard = pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 
 @pytest.fixture(params=["this card's", "any card's"])
 def products(request, monkeypatch):
-    """Run the screen's portable products too, which a Hopper card would never choose."""
-    from sklearn_gpulock._cuda import assignment
+    """Run the portable products too, which a Hopper card would never choose."""
+    from sklearn_gpulock._cuda import assignment, pulls
 
     if request.param == "any card's":
         card = assignment.current_card()._replace(has_warpgroups=False)
         monkeypatch.setattr(assignment, "current_card", lambda: card)
+        monkeypatch.setattr(pulls, "current_card", lambda: card)
 
 
 @pytest.mark.usefixtures("products")
@@ -99,13 +100,14 @@ def test_work_split_into_many_launches(monkeypatch, strategy, d, k):
     assert_same_bits(model, fit_from(X[:k], X, "cpu", max_iter=4))
 
 
+@pytest.mark.usefixtures("products")
 @pytest.mark.parametrize("m", [2, 1.3])
 @pytest.mark.parametrize(
     ("n", "d", "k", "dtype"),
     [
         (1_200_001, 3, 17, np.float32),
         (40_001, 40, 70, np.float32),
-        (9001, 200, 70, np.float32),
+        (9001, 200, 170, np.float32),
         (9001, 40, 70, np.float64),
     ],
     ids=["narrow", "fused", "stored", "float64"],

@@ -4,9 +4,8 @@
 #include "distances.cuh"
 
 constexpr int THREADS = 256;
-constexpr int EACH = 4;    // a thread takes EACH rows by EACH centres
-constexpr int DEPTH = 16;  // features in shared memory at a time
-constexpr int RUN = 64;    // features summed apart before they join the total
+constexpr int EACH = 4;  // a thread takes EACH rows by EACH centres
+constexpr int RUN = 64;  // features summed apart before they join the total
 
 // Outside this range, float32 squares may have underflowed or overflowed.
 constexpr float SMALLEST_TRUSTED = 0x1p-80f, LARGEST_TRUSTED = 0x1p127f;
@@ -29,13 +28,13 @@ struct __align__(16) Each {
 };
 
 // Some features of LINES rows or centres. The padding spreads a transposing store over the banks.
-template <typename Real, int LINES>
+template <typename Real, int LINES, int DEPTH>
 struct FeatureTile {
   Each<Real> groups[DEPTH][LINES / EACH + 1];
 
   template <typename T>
   __device__ void load(const Rows<T>& lines, Index first_line, int first_feature, int depth) {
-    const int fours = depth > 8 ? 4 : depth > 4 ? 2 : 1, shift = fours / 2;
+    const int shift = (depth > 4) + (depth > 8) + (depth > 16), fours = 1 << shift;
     for (int i = threadIdx.x; i < LINES * fours; i += THREADS) {
       const int line = i >> shift, feature = (i & (fours - 1)) * 4;
       const auto four =
@@ -60,6 +59,7 @@ __device__ __noinline__ float recompute(Rows<T> rows, Index row, Rows<T> centers
 template <typename T, typename Real, typename Total, int ACROSS>
 struct DistanceTile {
   static constexpr int ROWS = THREADS / ACROSS * EACH, CENTERS = ACROSS * EACH;
+  static constexpr int DEPTH = ACROSS < 16 ? 16 : 32;  // features in shared memory at a time
   const Rows<T>& rows;
   const Rows<T>& centers;
   Index first_row;  // this thread's
@@ -69,8 +69,8 @@ struct DistanceTile {
   __device__ DistanceTile(const Rows<T>& rows, const Rows<T>& centers, Index row_tile,
                           int center_tile)
       : rows(rows), centers(centers) {
-    __shared__ FeatureTile<Real, ROWS> row_features;
-    __shared__ FeatureTile<Real, CENTERS> center_features;
+    __shared__ FeatureTile<Real, ROWS, DEPTH> row_features;
+    __shared__ FeatureTile<Real, CENTERS, DEPTH> center_features;
     const int down = threadIdx.x / ACROSS, across = threadIdx.x % ACROSS;
     first_row = row_tile * ROWS + down * EACH;
     first_center = center_tile * CENTERS + across * EACH;
@@ -82,7 +82,7 @@ struct DistanceTile {
       row_features.load(rows, row_tile * ROWS, first_feature, depth);
       center_features.load(centers, center_tile * CENTERS, first_feature, depth);
       __syncthreads();
-#pragma unroll 4
+#pragma unroll 8
       for (int feature = 0; feature < depth; ++feature) {
         const Each<Real> x = row_features.groups[feature][down],
                          c = center_features.groups[feature][across];

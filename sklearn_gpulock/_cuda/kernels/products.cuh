@@ -127,7 +127,7 @@ struct WarpgroupProducts {
                            const uint4 (&rows)[FRAGMENTS][STEPS], bool starts) {
     control(current).barrier.wait(phase);
     __syncwarp();
-    const unsigned piece = describe_lines(memory(current), TILE_CENTERS);
+    const auto piece = SharedOperand<TILE_CENTERS>::at(memory(current));
     if (starts) start_sums<STEPS>(sums, memory(current));
     pin(sums);
     begin_products();

@@ -33,18 +33,34 @@ struct CopyBarrier {
   }
 };
 
-// Describes halves in shared memory that are stored as [8 features][n_lines].
-// Adding i to the result moves on by i uint4s.
-__device__ inline unsigned describe_lines(const uint4* first, unsigned n_lines) {
-  return n_lines << 16 | shared_address(first) / 16 % (1 << 14);
+// Describes halves in shared memory that are stored as [8 features][N_LINES], for a product that
+// sums over their features or, with OVER_LINES, over their lines.
+template <int N_LINES, bool OVER_LINES = false>
+struct SharedOperand {
+  unsigned start;  // like the strides, in units of a uint4
+
+  __device__ static SharedOperand at(const uint4* first) {
+    return {shared_address(first) / 16 % (1 << 14)};
+  }
+  __device__ SharedOperand operator+(int units) const { return {start + units}; }
+
+  __device__ unsigned long long descriptor() const {
+    constexpr unsigned ALONG_THE_SUM = OVER_LINES ? 8 : N_LINES, ACROSS = OVER_LINES ? N_LINES : 8;
+    return static_cast<unsigned long long>(ACROSS) << 32 | (start + (ALONG_THE_SUM << 16));
+  }
+};
+
+// Follows a thread's writes to shared memory that a product is to read, ahead of the barrier.
+__device__ inline void publish_to_products() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// Starts sums (64 x 64) += a (64 x 16) * the described lines. Each warp holds 16 rows,
-// in the layouts of multiply_add.
-__device__ inline void start_product(float* sums, uint4 a, unsigned lines) {
-  constexpr unsigned long long NEXT_EIGHT_LINES = 8ull << 32;
+// Starts sums (64 x 64) = a (64 x 16) * b, plus the old sums if ADDS. Each warp holds 16 rows, in
+// the layouts of multiply_add.
+template <bool ADDS = true, int N_LINES, bool OVER_LINES>
+__device__ void start_product(float* sums, uint4 a, SharedOperand<N_LINES, OVER_LINES> b) {
 #define EIGHT(i)                                                                             \
   "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
       "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
@@ -52,9 +68,10 @@ __device__ inline void start_product(float* sums, uint4 a, unsigned lines) {
       "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
       "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
       "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-      "{%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
+      "{%32, %33, %34, %35}, %36, %37, 1, 1, %38;"
       : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(NEXT_EIGHT_LINES | lines));
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.descriptor()), "n"(int(ADDS)),
+        "n"(int(OVER_LINES)));
 #undef EIGHT
 }
 

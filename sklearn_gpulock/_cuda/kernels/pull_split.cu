@@ -6,7 +6,7 @@
 #include "distances.cuh"
 #include "fuzzifiers.cuh"
 #include "progress.cuh"
-#include "split.cuh"
+#include "split_product.cuh"
 #include "tile_totals.cuh"
 
 constexpr int TILE_ROWS = 32, WARP_CLUSTERS = 32, MOST_WARPS = 8;
@@ -18,10 +18,11 @@ using Share = float[4][8];
 __device__ inline int row_in_tile(int i) { return i / 2 * 8 + 2 * quarter_id() + i % 2; }
 
 // Two buffers, each for STEPS steps of a tile's rows and a Note about each row.
-template <int STEPS, typename Note>
-struct TileRing {
-  static constexpr int GROUP_SIZE = STEPS * SPLIT_SIZE, NOTES_SIZE = TILE_ROWS * sizeof(Note) / 16;
-  uint4 buffers[2][2 * GROUP_SIZE + NOTES_SIZE];
+template <int STEPS, typename Note, Multiplier BY>
+struct __align__(128) TileRing {
+  using Layout = SharedSplit<TILE_ROWS, STEPS>;
+  static constexpr int NOTES_SIZE = TILE_ROWS * sizeof(Note) / 16;
+  uint4 buffers[2][Layout::SIZE + NOTES_SIZE];
 
   __device__ void fetch(int buffer, const SplitLines& rows, const Note* notes, int tile,
                         int first_step) {
@@ -30,11 +31,12 @@ struct TileRing {
     const uint4* upper = rows.fragment(2 * tile, first_step);
     const uint4* lower = rows.fragment(2 * tile + 1, first_step);
     for (int i = threadIdx.x; i < size; i += blockDim.x) {
-      start_copy(buffers[buffer] + i, upper + i);
-      start_copy(buffers[buffer] + GROUP_SIZE + i, lower + i);
+      uint4* target = buffers[buffer] + Layout::at(0, i / SPLIT_SIZE, i % SPLIT_SIZE);
+      start_copy(target, upper + i);
+      start_copy(target + FRAGMENT_LINES, lower + i);
     }
     if (threadIdx.x < NOTES_SIZE) {
-      start_copy(buffers[buffer] + 2 * GROUP_SIZE + threadIdx.x,
+      start_copy(buffers[buffer] + Layout::SIZE + threadIdx.x,
                  reinterpret_cast<const uint4*>(notes + tile * TILE_ROWS) + threadIdx.x);
     }
   }
@@ -45,10 +47,9 @@ struct TileRing {
                                 int n_tiles, int shard, int n_shards, Visit visit) {
     if (shard < n_tiles) fetch(0, rows, notes, shard, first_step);
     for (int tile = shard, buffer = 0; tile < n_tiles; tile += n_shards, buffer ^= 1) {
-      finish_copies();
-      __syncthreads();  // this buffer is complete, and no warp still reads the other
+      await_fragments<BY>();
       if (tile + n_shards < n_tiles) fetch(buffer ^ 1, rows, notes, tile + n_shards, first_step);
-      visit(tile, buffers[buffer], reinterpret_cast<const Note*>(buffers[buffer] + 2 * GROUP_SIZE));
+      visit(tile, buffers[buffer], reinterpret_cast<const Note*>(buffers[buffer] + Layout::SIZE));
     }
   }
 };
@@ -179,7 +180,7 @@ __global__ void __launch_bounds__(MOST_WARPS * WARP_SIZE, STEPS == 1 ? 2 : 1)
 pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<float> centers,
            Frame<float> frame, double m, float doubt, TileTotals tiles, const Progress* progress) {
   using Tally = typename Fuzzifier<float>::Tally;
-  __shared__ TileRing<STEPS, float> ring;
+  __shared__ TileRing<STEPS, float, Multiplier::Warp> ring;
   __shared__ Tally tallies_of_warp[MOST_WARPS][TILE_ROWS];
   __shared__ RowFactor<float> factors_of_warp[MOST_WARPS][TILE_ROWS];
   if (is_frozen(progress)) return;
@@ -220,7 +221,7 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
 #pragma unroll
       for (int c = 0; c < 4; ++c) product(c, i) = row_norm + center_norms[c];
     }
-    add_product<false>(products, own, fragments);
+    add_product<Multiplier::Warp, false>(products, own, fragments);
     Share share;
 #pragma unroll
     for (int i = 0; i < 32; ++i) share[i / 8][i % 8] = product(i / 8, i % 8);
@@ -246,7 +247,7 @@ pull_fused(Rows<float> rows, SplitLines split_rows, RowWeights weights, Rows<flo
 
     Split pulls[2][2];
     totals.split_pulls(share, factors_of_warp[warp_id()], pulls);
-    add_product<true>(totals.sums, pulls, fragments);
+    add_product<Multiplier::Warp, true>(totals.sums, pulls, fragments);
   };
   const int n_tiles = (rows.n_rows + TILE_ROWS - 1) / TILE_ROWS;
   ring.for_each_tile(split_rows, split_rows.squared_norms, 0, n_tiles, blockIdx.x, tiles.n_shards,
@@ -258,12 +259,12 @@ constexpr int STORED_WARPS = 4;
 
 // For any shape, from a batch's stored squared distances. Blocks form a grid of slices of the
 // features, by groups of clusters, by shards.
-template <template <typename> class Fuzzifier, int STEPS>
+template <template <typename> class Fuzzifier, int STEPS, Multiplier BY>
 __global__ void __launch_bounds__(STORED_WARPS * WARP_SIZE, 2)
 pull_stored(SplitLines rows, int n_tiles, const float* squared, int stride,
             const RowFactor<float>* factors, Frame<float> frame, double m, TileTotals tiles,
             const Progress* progress) {
-  __shared__ TileRing<STEPS, RowFactor<float>> ring;
+  __shared__ TileRing<STEPS, RowFactor<float>, BY> ring;
   if (is_frozen(progress)) return;
   const Fuzzifier<float> fuzzifier(m);
   const int n_slices = (rows.n_steps + STEPS - 1) / STEPS;
@@ -295,7 +296,7 @@ pull_stored(SplitLines rows, int n_tiles, const float* squared, int stride,
     Split pulls[2][2];
     totals.split_pulls(nearness, tile_factors, pulls);
     load(tile + tiles.n_shards);
-    add_product<true>(totals.sums, pulls, fragments);
+    add_product<BY, true>(totals.sums, pulls, fragments);
   };
   ring.for_each_tile(rows, factors, slice * STEPS, n_tiles, shard, tiles.n_shards, add_tile);
   totals.merge_into(tiles, frame, slice, first_cluster, shard);

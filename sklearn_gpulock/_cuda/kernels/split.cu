@@ -2,7 +2,7 @@
 // them.
 #include "estimates.cuh"
 #include "progress.cuh"
-#include "split.cuh"
+#include "split_product.cuh"
 
 constexpr int THREADS = 128;
 constexpr int WARPS = THREADS / WARP_SIZE;
@@ -44,7 +44,7 @@ split_lines(Rows<float> lines, Frame<float> frame, int are_centers, SplitLines s
 constexpr int GROUPS = 2 * WARPS, TILE = GROUPS * FRAGMENT_LINES;
 static_assert(TILE == TILE_LINES);
 constexpr int DEPTH = 2;
-constexpr int OPERAND_SIZE = GROUPS * DEPTH * SPLIT_SIZE;
+using Operand = SharedSplit<TILE, DEPTH>;
 
 __device__ inline void start_operand(uint4* shared, const SplitLines& lines, int tile,
                                      int first_step) {
@@ -53,7 +53,7 @@ __device__ inline void start_operand(uint4* shared, const SplitLines& lines, int
   const bool exists = first_step + threadIdx.x / SPLIT_SIZE < lines.n_steps;
 #pragma unroll
   for (int group = 0; group < GROUPS; ++group) {
-    uint4* target = shared + group * THREADS + threadIdx.x;
+    uint4* target = shared + Operand::at(group, threadIdx.x / SPLIT_SIZE, threadIdx.x % SPLIT_SIZE);
     if (exists) {
       start_copy(target, source + group * lines.n_steps * SPLIT_SIZE);
     } else {
@@ -62,7 +62,7 @@ __device__ inline void start_operand(uint4* shared, const SplitLines& lines, int
   }
 }
 
-template <template <typename> class Fuzzifier>
+template <template <typename> class Fuzzifier, Multiplier BY>
 __global__ void __launch_bounds__(THREADS, 2)
 estimate_distances(SplitLines rows, SplitLines centers, double m,
                    Estimates<Fuzzifier<float>> estimates, const Progress* progress) {
@@ -70,11 +70,11 @@ estimate_distances(SplitLines rows, SplitLines centers, double m,
   const int tiles_across = estimates.n_tiles();
   const int row_tile = blockIdx.x / tiles_across, center_tile = blockIdx.x % tiles_across;
   const auto buffer = [](int step) {
-    return reinterpret_cast<uint4*>(dynamic_shared_memory()) + step / DEPTH % 2 * 2 * OPERAND_SIZE;
+    return reinterpret_cast<uint4*>(dynamic_shared_memory()) + step / DEPTH % 2 * 2 * Operand::SIZE;
   };
   const auto fetch = [&](int step) {
     start_operand(buffer(step), rows, row_tile, step);
-    start_operand(buffer(step) + OPERAND_SIZE, centers, center_tile, step);
+    start_operand(buffer(step) + Operand::SIZE, centers, center_tile, step);
   };
   fetch(0);
 
@@ -94,17 +94,17 @@ estimate_distances(SplitLines rows, SplitLines centers, double m,
   }
 
   for (int step = 0; step < rows.n_steps; step += DEPTH) {
-    finish_copies();
-    __syncthreads();  // this buffer is complete, and no warp still reads the other
+    await_fragments<BY>();
     if (step + DEPTH < rows.n_steps) fetch(step + DEPTH);
     Split own[2][DEPTH];
 #pragma unroll
     for (int i = 0; i < 2 * DEPTH; ++i) {
-      const uint4* part = buffer(step) + (warp_id() * 2 * DEPTH + i) * SPLIT_SIZE + lane_id();
+      const uint4* part =
+          buffer(step) + Operand::at(2 * warp_id() + i / DEPTH, i % DEPTH, lane_id());
       own[i / DEPTH][i % DEPTH] = {load_matrices<false>(part),
-                                   load_matrices<false>(part + WARP_SIZE)};
+                                   load_matrices<false>(part + Operand::LOW)};
     }
-    add_product<false>(sums, own, buffer(step) + OPERAND_SIZE);
+    add_product<BY, false>(sums, own, buffer(step) + Operand::SIZE);
   }
 
   const Fuzzifier<float> fuzzifier(m);

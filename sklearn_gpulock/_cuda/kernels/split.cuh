@@ -1,5 +1,4 @@
-// Matrix products to nearly float32 accuracy on the fp16 tensor cores. Each value is split into
-// an fp16 and the fp16 of what that lost, and three of the four partial products are summed.
+// Rows and centres as pairs of halves: each value's fp16, and the fp16 of what that lost.
 #pragma once
 
 #include "fragments.cuh"
@@ -63,41 +62,4 @@ constexpr float CENTER_FACTOR = -2;
 // docs/exactness.md explains the limit.
 __device__ inline float least_trusted(float row_squared_norm, int n_features, float doubt) {
   return doubt * (row_squared_norm + n_features * 0x1p-6f);
-}
-
-// sums (32 x 16 WIDTH) += own (32 x 16 DEPTH) * the fragments in `shared`.
-//
-// Those are [WIDTH][DEPTH] and their features are summed over, or with OVER_LINES they are
-// [DEPTH][WIDTH] and their lines are. Tensor cores truncate their sums, which would build up to
-// a bias, so they start from zero with the small terms and their result is added here.
-template <bool OVER_LINES, int DEPTH, int COLUMNS>
-__device__ void add_product(float (&sums)[2][COLUMNS][4], const Split (&own)[2][DEPTH],
-                            const uint4* shared) {
-  constexpr int WIDTH = COLUMNS / 2;
-#pragma unroll
-  for (int w = 0; w < WIDTH; ++w) {
-    float parts[2][2][4] = {};
-    const auto multiply = [&](uint4 upper, uint4 lower, uint4 b) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        multiply_add(parts[half][0], half ? lower : upper, b.x, OVER_LINES ? b.y : b.z);
-        multiply_add(parts[half][1], half ? lower : upper, OVER_LINES ? b.z : b.y, b.w);
-      }
-    };
-    uint4 high[DEPTH];
-#pragma unroll
-    for (int s = 0; s < DEPTH; ++s) {
-      const uint4* fragment = shared + (OVER_LINES ? s * WIDTH + w : w * DEPTH + s) * SPLIT_SIZE;
-      high[s] = load_matrices<OVER_LINES>(fragment + lane_id());
-      multiply(own[0][s].low, own[1][s].low, high[s]);
-      multiply(own[0][s].high, own[1][s].high,
-               load_matrices<OVER_LINES>(fragment + WARP_SIZE + lane_id()));
-    }
-#pragma unroll
-    for (int s = 0; s < DEPTH; ++s) multiply(own[0][s].high, own[1][s].high, high[s]);
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      sums[i / 8][2 * w + i / 4 % 2][i % 4] += parts[i / 8][i / 4 % 2][i % 4];
-    }
-  }
 }
