@@ -27,7 +27,7 @@ from .transfer import download, to_current_gpu
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
 _MOST_QUEUED_ITERATIONS = 10
 # Rows x features x centres between two looks, which is when Ctrl-C gets through.
-_QUEUED_WORK = 2**43
+_QUEUED_WORK = 2**41
 # Side-by-side runs save waits, which matters only while what each holds is small.
 _MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**23
 

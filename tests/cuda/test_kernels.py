@@ -22,12 +22,13 @@ every_guard = pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 @pytest.fixture(params=["this card's", "any card's"])
 def products(request, monkeypatch):
     """Run the portable products too, which a Hopper card would never choose."""
-    from sklearn_gpulock._cuda import assignment, pulls
+    from sklearn_gpulock._cuda import assignment
+    from sklearn_gpulock._cuda.pulls import split
 
     if request.param == "any card's":
         card = assignment.current_card()._replace(has_warpgroups=False)
         monkeypatch.setattr(assignment, "current_card", lambda: card)
-        monkeypatch.setattr(pulls, "current_card", lambda: card)
+        monkeypatch.setattr(split, "current_card", lambda: card)
 
 
 @pytest.mark.usefixtures("products")
@@ -113,11 +114,12 @@ def test_work_split_into_many_launches(monkeypatch, strategy, d, k):
     ids=["narrow", "fused", "stored", "float64"],
 )
 def test_fuzzy_totals_merged_over_many_launches(monkeypatch, m, n, d, k, dtype):
-    from sklearn_gpulock._cuda import distances, pulls
+    from sklearn_gpulock._cuda import distances
+    from sklearn_gpulock._cuda.pulls import float64, narrow, split
 
-    monkeypatch.setattr(pulls, "_MOST_NARROW_STEPS", 30)
-    monkeypatch.setattr(pulls, "_MOST_TILES", 2)
-    monkeypatch.setattr(pulls, "_FLOAT64_WORK", 2000 * d * k)
+    monkeypatch.setattr(narrow, "_MOST_STEPS", 30)
+    monkeypatch.setattr(split, "_MOST_TILES", 2)
+    monkeypatch.setattr(float64, "_MOST_WORK", 2000 * d * k)
     monkeypatch.setattr(distances, "_MOST_WORK", n // 3 * d * k)
     X, centers = (each.astype(dtype) for each in groups(n, d, k))
     model, expected = (iterate(centers, X, device, m=m) for device in ("cuda", "cpu"))

@@ -1,0 +1,23 @@
+"""Sums each shard's pull on each fuzzy centre, by kernels that suit the shape and the values."""
+
+from ..arithmetic import Arithmetic
+from ..launch import WARP_SIZE
+from .base import Pulls
+from .float64 import Float64Pulls
+from .narrow import NarrowPulls
+from .split import FusedPulls, StoredPulls
+
+__all__ = ["Pulls", "choose_pulls"]
+
+
+def choose_pulls(n_features: int, n_clusters: int, arithmetic: Arithmetic) -> type[Pulls]:
+    # Below 7 features, rows padded to a tensor-core step would take several times the size of X.
+    can_split = arithmetic.allows_fp16_pairs and n_features >= 7
+    _, own = NarrowPulls.shape(n_features, arithmetic.allows_float32)
+    fits_narrow = arithmetic.starts_near and n_clusters <= own * WARP_SIZE
+    if fits_narrow and not (can_split and n_features > 8):
+        return NarrowPulls
+    if not can_split:
+        return Float64Pulls
+    fits_fused = n_features <= FusedPulls.MOST_FEATURES and n_clusters <= FusedPulls.MOST_CLUSTERS
+    return FusedPulls if fits_fused else StoredPulls
