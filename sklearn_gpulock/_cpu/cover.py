@@ -6,6 +6,7 @@ from .._engine.oversampling import locate_draws
 from .._engine.protocols import Array
 from .labelling import Labeller
 from .rows import Rows, read_dense
+from .seeding import scaled_for_masses
 from .threads import Workers, chunks
 
 
@@ -25,7 +26,8 @@ class CpuCover:
     def __init__(
         self, rows: Rows, weights: Array | None, workers: Workers, labeller: Labeller
     ) -> None:
-        self._rows, self._weights, self._workers, self._labeller = rows, weights, workers, labeller
+        self._rows, self._workers, self._labeller = rows, workers, labeller
+        self._weights = scaled_for_masses(weights)
         self._closest = np.full(rows.shape[0], np.inf)
         self._owners = np.empty(rows.shape[0], np.int32)
         self._n_candidates = 0

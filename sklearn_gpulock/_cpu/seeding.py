@@ -13,6 +13,11 @@ from .threads import Workers, chunks
 _SPARE_BITS = 5
 
 
+def scaled_for_masses(weights: Array | None) -> Array | None:
+    """Scale by a power of two, so that no mass overflows or underflows for its weight's sake."""
+    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
+
+
 class GreedySeeding:
     """Keeps each row's squared distance to its nearest centre so far, from direct differences."""
 
@@ -26,8 +31,7 @@ class GreedySeeding:
     ) -> None:
         n_rows = rows.shape[0]
         self._rows, self._workers, self._origin = rows, workers, origin
-        # Scaled by a power of two, so that no mass overflows or underflows for its weight's sake.
-        self._weights = None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
+        self._weights = scaled_for_masses(weights)
         self._parts = chunks(n_rows, 8 * max(rows.width, n_trials))
         self._closest = np.full(n_rows, np.inf)
         self._norms = np.empty(n_rows)

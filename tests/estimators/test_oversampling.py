@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
@@ -39,6 +40,14 @@ def test_weights_decide_which_groups_matter(device):
     for seed in range(3):
         model = oversampled(2, device, seed).fit(X, sample_weight=weights)
         assert np.sort(model.cluster_centers_.ravel()) == pytest.approx([0, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize(("size", "weight"), [(2.0**40, 2.0**960), (2.0**-70, 2.0**-960)])
+def test_the_unit_of_the_weights_does_not_matter(size, weight):
+    """A weight times a squared distance is beyond float64 here."""
+    X, model = blobs(500) * size, oversampled(5, "cpu", max_iter=1)
+    expected = model.fit_predict(X)
+    assert_array_equal(model.fit_predict(X, sample_weight=np.full(len(X), weight)), expected)
 
 
 def test_rows_that_take_all_the_draws_in_turn(device):
