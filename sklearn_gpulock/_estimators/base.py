@@ -192,8 +192,9 @@ class CenterClusterer(
         score : float
             Greater is better.
         """
-        with self._open_fitted(X, sample_weight, labels_rows=True) as (source, centers):
-            if (m := self._exponent()) is not None:
+        m = self._exponent()
+        with self._open_fitted(X, sample_weight, labels_rows=m is None) as (source, centers):
+            if m is not None:
                 return -source.fuzzy_quality(centers, m)().objective
             return -source.quality(centers, source.nearest(centers)).inertia
 

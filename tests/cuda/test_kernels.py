@@ -4,18 +4,19 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
 from tests import reference
 from tests.estimators.fuzzy_helpers import assert_centers_near, groups, iterate
-from tests.estimators.helpers import assert_same_bits, blobs, fit_from, update_once, with_centers
+from tests.estimators.helpers import (
+    GUARDS,
+    assert_same_bits,
+    blobs,
+    fit_from,
+    update_once,
+    with_centers,
+)
 
 pytestmark = pytest.mark.gpu
 
-GUARDS = [
-    (name, lock_type)
-    for name, strategy in STRATEGIES.items()
-    for lock_type in (LOCK_TYPES if strategy.lock_per else ["spin"])
-]
 every_guard = pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 
 
