@@ -2,15 +2,20 @@
 
 import io
 import pickle
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._estimators import persistence
 
 from .helpers import assert_same_bits, blobs, run_python
+
+STORED_MODELS = Path(__file__).parents[1] / "stored_models"
 
 
 class OnlyNumPy(pickle.Unpickler):
@@ -31,9 +36,26 @@ def model(X, device, estimator_class):
     return estimator_class(7, random_state=0, device=device).fit(X)
 
 
-def test_a_pickle_names_only_numpy_and_the_public_class(model, X):
-    restored = OnlyNumPy(io.BytesIO(pickle.dumps(model))).load()
+def through_pickle(model, path):
+    return OnlyNumPy(io.BytesIO(pickle.dumps(model))).load()
+
+
+def through_joblib(model, path):
+    joblib.dump(model, path)
+    return joblib.load(path, mmap_mode="r")
+
+
+def through_skops(model, path):
+    skops = pytest.importorskip("skops.io")
+    skops.dump(model, path)
+    return skops.load(path, trusted=[f"sklearn_gpulock.{type(model).__name__}"])
+
+
+@pytest.mark.parametrize("round_trip", [through_pickle, through_joblib, through_skops])
+def test_a_model_comes_back_whole(model, X, round_trip, tmp_path):
+    restored = round_trip(model, tmp_path / "model")
     assert_same_bits(restored, clone(model).fit(X))
+    assert_array_equal(restored.predict(X), restored.labels_)
     assert vars(restored).keys() == vars(model).keys()
     assert restored.plan_ == model.plan_
     assert restored.get_params() == model.get_params()
@@ -62,3 +84,43 @@ def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
         stored = pickle.dumps(KMeansLock())
     with pytest.raises(ValueError, match="Upgrade the package"):
         pickle.loads(stored)
+
+
+@pytest.fixture(params=range(1, persistence.FORMAT_VERSION + 1), ids="format-{}".format)
+def stored_path(request, estimator_class):
+    """A file from `stored_models/store.py`, which every format must have."""
+    return STORED_MODELS / f"{estimator_class.__name__}-format-{request.param}.pickle"
+
+
+@pytest.fixture
+def stored(stored_path):
+    return pickle.loads(stored_path.read_bytes())
+
+
+def test_a_stored_model_loads_without_cupy(stored_path, stored):
+    code = """
+        import pathlib, pickle, sys
+        sys.modules["cupy"] = None
+        stored = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
+        print(stored["model"].predict(stored["X"]).tolist())
+    """
+    assert run_python(code, stored_path) == str(stored["predict"].tolist())
+
+
+def test_a_stored_model_answers_as_it_did(stored):
+    model, X = stored["model"], stored["X"]
+    assert_array_equal(model.labels_, stored["predict"])
+    assert_allclose(model.transform(X), stored["transform"], rtol=1e-12)
+    assert_allclose(model.score(X), stored["score"], rtol=1e-12)
+    assert model.plan_.device == "cpu"
+
+
+def test_a_stored_model_gets_the_defaults_of_later_parameters(stored, estimator_class):
+    assert stored["model"].get_params() == estimator_class(**stored["parameters"]).get_params()
+
+
+def test_a_stored_model_can_be_cloned_and_refitted(stored):
+    model, X = stored["model"], stored["X"]
+    centers = model.cluster_centers_
+    assert_same_bits(clone(model).fit(X), model.fit(X))
+    assert_allclose(model.cluster_centers_, centers, rtol=1e-9)
