@@ -1,12 +1,13 @@
 """One descent of fuzzy c-means on the CPU, in float64 whatever the data's dtype."""
 
+import math
 import operator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.protocols import Array, Fit, Progress, Status
+from .._engine.protocols import Array, Fit, Progress, Pull, Status
 from .distances import DistanceTable
 from .memberships import Closeness, closeness_table, log_memberships
 from .rows import Block, Rows
@@ -28,7 +29,7 @@ class _ScaledTotals(NamedTuple):
 
 
 class FuzzyRun:
-    """Implements `Descent`. A row's pull on a centre is `w u^m`."""
+    """Implements `FuzzyDescent`. A row's pull on a centre is `w u^m`."""
 
     def __init__(
         self,
@@ -41,7 +42,7 @@ class FuzzyRun:
     ) -> None:
         assert fit.m is not None, "a fuzzy run needs an exponent"
         self._rows, self._workers, self._origin = rows, workers, origin
-        self._weights = None if weights is None else weights * fit.grid.weight_scale
+        self._weights = None if weights is None else weights * fit.survey.grid.weight_scale
         self._centers, self._fit, self._m = centers, fit, fit.m
         self._progress = Progress(moved=True)
 
@@ -54,23 +55,24 @@ class FuzzyRun:
         add_up = partial(self._plain_totals, table)
         totals: Array = self._workers.fold(add_up, parts, operator.add, size)
         faint = np.flatnonzero(totals[:, _FREE_PULL:].sum(axis=1) < _FAINT_PULL)
+        levels = np.zeros((len(totals), 1))
         if len(faint):
             rescue = partial(self._scaled_totals, table, faint)
-            totals[faint] = self._workers.fold(rescue, parts, self._merge_scaled, size).totals
-        self._totals = totals
+            totals[faint], levels[faint] = self._workers.fold(
+                rescue, parts, self._merge_scaled, size
+            )
+        self._pull = self._average(totals, levels)
 
     def update(self) -> None:
         if self._progress.status != Status.RUNNING:
             return
-        old, totals = self._centers, self._totals
-        free, seated = totals[:, [_FREE_PULL]], totals[:, [_SEATED_PULL]]
+        old = self._centers
         with np.errstate(all="ignore"):
-            means = totals[:, :_FREE_PULL] / free
-            if self._origin is not None:
-                means += self._origin
-            if seated.any():
-                means = np.where(seated > 0, old + (means - old) * (free / (free + seated)), means)
-            self._centers = new = np.where(free > 0, means, old).astype(old.dtype, order="C")
+            means = self._pull.means.astype(old.dtype, order="C")
+            is_pulled = self._pull.log2_weights[:, np.newaxis] > -np.inf
+            self._centers = new = np.where(
+                is_pulled, self._fit.survey.centers_from(means, old), old
+            )
             shift = float(np.square(np.subtract(new, old, dtype=np.float64)).sum())
         self._progress = self._progress.after_update(shift, self._fit)
 
@@ -79,6 +81,25 @@ class FuzzyRun:
 
     def centers(self) -> Array:
         return self._centers
+
+    def cluster_weights(self) -> Array:
+        return np.exp2(self._pull.log2_weights)
+
+    def pull(self) -> Pull:
+        return self._pull
+
+    def _average(self, totals: Array, levels: Array) -> Pull:
+        old, free, seated = self._centers, totals[:, [_FREE_PULL]], totals[:, [_SEATED_PULL]]
+        with np.errstate(all="ignore"):
+            means = totals[:, :_FREE_PULL] / free
+            if self._origin is not None:
+                means += self._origin
+            if seated.any():
+                means = np.where(seated > 0, old + (means - old) * (free / (free + seated)), means)
+            log2_gains = np.maximum(levels * self._m / math.log(2), _NO_LEVEL)
+            log2_weights = np.log2(free + seated) + log2_gains
+        log2_weights -= math.log2(self._fit.survey.grid.weight_scale)
+        return Pull(np.where(free > 0, means, old), log2_weights.ravel())
 
     def _plain_totals(self, table: DistanceTable, part: slice) -> Array:
         block = self._rows.read(part)

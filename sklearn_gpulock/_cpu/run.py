@@ -24,7 +24,9 @@ class CpuRun:
     ) -> None:
         self._rows, self._weights, self._workers = rows, weights, workers
         self._labeller, self._centers, self._fit = labeller, centers, fit
-        self._totals = np.zeros((len(centers), fit.grid.n_words, rows.shape[1] + 1), np.int64)
+        self._totals = np.zeros(
+            (len(centers), fit.survey.grid.n_words, rows.shape[1] + 1), np.int64
+        )
         self._totals_lock = threading.Lock()
         self._labels: Array | None = None
         self._n_moved = rows.shape[0]
@@ -33,7 +35,7 @@ class CpuRun:
     def sweep(self) -> None:
         if self._progress.status != Status.RUNNING:
             return
-        rows, grid = self._rows, self._fit.grid
+        rows, grid = self._rows, self._fit.survey.grid
         old, new = self._labels, self._labeller.nearest(self._centers)
         row_bytes = 16 * grid.n_words * (rows.width + 1)
 
@@ -56,14 +58,14 @@ class CpuRun:
     def update(self) -> None:
         if self._progress.status != Status.RUNNING:
             return
-        grid, totals, old = self._fit.grid, self._totals, self._centers
+        grid, totals, old = self._fit.survey.grid, self._totals, self._centers
         if not grid.cluster_weights(totals).all():
             self._progress = self._progress._replace(status=Status.EMPTY_CLUSTER)
             return
         self._centers = new = np.empty_like(old)
 
         def average(part: slice) -> float:
-            new[part] = grid.means(totals[part])
+            new[part] = self._fit.survey.centers_from(grid.means(totals[part]), old[part])
             return float(np.square(np.subtract(new[part], old[part], dtype=np.float64)).sum())
 
         shift = sum(self._workers.map(average, chunks(len(old), 64 * old.shape[1])))
@@ -74,6 +76,9 @@ class CpuRun:
 
     def centers(self) -> Array:
         return self._centers
+
+    def cluster_weights(self) -> Array:
+        return self._fit.survey.grid.cluster_weights(self._totals)
 
     def totals(self) -> Array:
         return self._totals.copy()

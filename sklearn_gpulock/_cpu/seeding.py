@@ -3,19 +3,15 @@
 import numpy as np
 
 from .._engine.protocols import Array
-from .._engine.seeding import POTENTIAL_TIE
+from .._engine.seeding import best_candidate
+from .._engine.weights import scaled_for_masses
 from .distances import DistanceTable
 from .expansion import Expansion, squared_norms
 from .rows import Rows, read_dense
 from .threads import Workers, chunks
 
 # Candidates' totals are then good to about 1e-14, far inside `POTENTIAL_TIE`.
-_SPARE_BITS = 5
-
-
-def scaled_for_masses(weights: Array | None) -> Array | None:
-    """Scale by a power of two, so that no mass overflows or underflows for its weight's sake."""
-    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])
+POTENTIAL_SPARE_BITS = 5
 
 
 class GreedySeeding:
@@ -46,7 +42,7 @@ class GreedySeeding:
             candidates = self._draw(step_draws, part_masses)
             centers = read_dense(self._rows, candidates)
             potentials = self._try(centers)
-            winner = int(np.argmax(potentials <= potentials.min() * (1 + POTENTIAL_TIE)))
+            winner = best_candidate(potentials)
             picked.append(int(candidates[winner]))
             center = centers[winner : winner + 1]
         return np.array(picked)
@@ -86,7 +82,7 @@ class GreedySeeding:
 
     def _try(self, centers: Array) -> Array:
         """Return the total mass that each candidate would leave, and note the rows it improves."""
-        table = DistanceTable(self._rows, self._origin, centers, _SPARE_BITS)
+        table = DistanceTable(self._rows, self._origin, centers, POTENTIAL_SPARE_BITS)
 
         def remaining(part: slice) -> Array:
             squared = table.squared(self._rows.read(part), self._norms[part])

@@ -1,6 +1,6 @@
 """Rows in host memory, dense or sparse, as a `Source`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from .._engine.cover import HostCover
 from .._engine.memory import empty_table
-from .._engine.protocols import Array, Fit, FuzzyQuality, Quality, Source
+from .._engine.protocols import (
+    Array,
+    Farthest,
+    Fit,
+    FuzzyQuality,
+    Progress,
+    Quality,
+    Resident,
+    same_partition,
+)
 from .._engine.survey import FeatureSummary, Frame
-from .cover import CpuCover, nearest_and_squared
+from .._engine.weights import HostWeights
 from .dense_rows import DenseRows
 from .distances import DistanceTable
 from .expansion import useful_origin
@@ -20,7 +30,7 @@ from .labelling import Labeller
 from .memberships import Closeness, closeness_table
 from .rows import Rows, read_dense
 from .run import CpuRun
-from .seeding import GreedySeeding
+from .seeding import POTENTIAL_SPARE_BITS, GreedySeeding
 from .sparse_rows import SparseRows
 from .threads import Workers, chunks, open_workers
 
@@ -29,10 +39,12 @@ _SPARE_BITS = {4: 22, 8: 10}
 
 
 @contextmanager
-def open_rows(X: Any, weights: Array | None) -> Iterator[Source]:
+def open_rows(
+    X: Any, weights: Array | None, dtype: Any = None, is_spherical: bool = False
+) -> Iterator[Resident]:
     """Open a float32 or float64 NumPy array of any layout, or canonical CSR, without copying it."""
     with open_workers() as workers:
-        yield CpuSource(_stored_rows(X), weights, workers)
+        yield CpuSource(_stored_rows(X.astype(dtype or X.dtype, copy=False)), weights, workers)
 
 
 def _stored_rows(X: Any) -> Rows:
@@ -40,10 +52,12 @@ def _stored_rows(X: Any) -> Rows:
 
 
 class CpuSource:
-    """Implements `Source`, which documents the methods."""
+    """Implements `Resident`, which documents the methods."""
 
     def __init__(self, rows: Rows, weights: Array | None, workers: Workers) -> None:
-        self.shape, self.dtype, self.weights = rows.shape, rows.dtype, weights
+        self.shape, self.dtype, self.is_spherical = rows.shape, rows.dtype, False
+        self.weights, self._weights = HostWeights(weights, rows.shape[0]), weights
+        self._frame: Frame | None = None
         self._rows, self._workers = rows, workers
 
     def take(self, rows: Array) -> Any:
@@ -53,7 +67,7 @@ class CpuSource:
         summary_bytes = 8 * len(FeatureSummary._fields) * self.shape[1]
         parts = chunks(self.shape[0], 8 * self._rows.width, summary_bytes)
         summarize = partial(self._rows.summarize, origin=origin)
-        return self._workers.fold(summarize, parts, _merge, summary_bytes)
+        return self._workers.fold(summarize, parts, FeatureSummary.merged, summary_bytes)
 
     def peak(self) -> float:
         def of_part(part: slice) -> float:
@@ -64,7 +78,10 @@ class CpuSource:
             np.max(self._workers.map(of_part, chunks(self.shape[0], 8 * self._rows.width)))
         )
 
-    def prepare(self, frame: Frame, n_clusters: int) -> None:
+    def prepare(self, frame: Frame, peak: float) -> None:
+        if frame is self._frame:
+            return
+        self._frame = frame
         self._origin, self._scale = useful_origin(self._rows, frame), frame.scale
         self._labeller = Labeller(self._rows, self._workers, self._origin, frame.scale)
 
@@ -73,44 +90,68 @@ class CpuSource:
             return np.array([first_row])
         n_trials = draws.shape[1]
         with np.errstate(all="ignore"):
-            seeding = GreedySeeding(self._rows, self.weights, self._workers, self._origin, n_trials)
+            seeding = GreedySeeding(
+                self._rows, self._weights, self._workers, self._origin, n_trials
+            )
             return seeding.pick(first_row, draws)
 
-    def cover(self, most_at_once: int) -> CpuCover:
-        return CpuCover(self._rows, self.weights, self._workers, self._labeller)
+    def cover(self, most_at_once: int) -> HostCover:
+        return HostCover(self)
+
+    def own_distances(self, centers: Array) -> tuple[Array, Array]:
+        rows, labels, ruler = self._rows, self._labeller.nearest(centers), self._rows.ruler(centers)
+        parts = chunks(len(labels), 8 * rows.width)
+        squared = self._workers.map(lambda part: ruler.exact(rows.read(part), labels[part]), parts)
+        return labels, np.concatenate(squared)
+
+    def potentials(self, centers: Array, closest: Array, weights: Array | None) -> Array:
+        table = DistanceTable(self._rows, self._origin, centers, POTENTIAL_SPARE_BITS)
+
+        def remaining(part: slice) -> Array:
+            squared = np.minimum(table.squared(self._rows.read(part)), closest[part])
+            return (squared if weights is None else squared * weights[part]).sum(axis=1)
+
+        return np.sum(self._workers.map(remaining, chunks(len(closest), table.row_bytes)), axis=0)
 
     def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
-        askers = _stored_rows(self._rows.read(rows))
-        labeller = Labeller(askers, self._workers, self._origin, self._scale)
-        return nearest_and_squared(askers, self._workers, labeller, read_dense(self._rows, others))
-
-    def iterations_per_look(self) -> int:
-        return 1
-
-    def runs_at_once(self) -> int:
-        return 1
+        askers = CpuSource(_stored_rows(self._rows.read(rows)), None, self._workers)
+        askers._labeller = Labeller(askers._rows, self._workers, self._origin, self._scale)
+        return askers.own_distances(read_dense(self._rows, others))
 
     def start(self, centers: Array, fit: Fit) -> CpuRun:
-        return CpuRun(self._rows, self.weights, self._workers, self._labeller, centers, fit)
+        return CpuRun(self._rows, self._weights, self._workers, self._labeller, centers, fit)
 
     def start_fuzzy(self, centers: Array, fit: Fit) -> FuzzyRun:
-        return FuzzyRun(self._rows, self.weights, self._workers, self._origin, centers, fit)
+        return FuzzyRun(self._rows, self._weights, self._workers, self._origin, centers, fit)
+
+    def advance(self, runs: Sequence[CpuRun | FuzzyRun], most_iterations: int) -> list[Progress]:
+        for run in runs:
+            run.sweep()
+            run.update()
+        return [run.progress() for run in runs]
 
     def nearest(self, centers: Array) -> Array:
         return self._labeller.nearest(centers)
 
-    def quality(self, centers: Array, labels: Array) -> Quality:
+    def assess(self, centers: Array, known: Array | None) -> tuple[Array, Quality]:
+        labels = self.nearest(centers) if known is None else known
         ruler, is_used = self._rows.ruler(centers), np.zeros(len(centers), bool)
 
         def inertia(part: slice) -> float:
             is_used[labels[part]] = True
             squared = ruler.quick(self._rows.read(part), labels[part])
-            return float((squared if self.weights is None else squared * self.weights[part]).sum())
+            return float(
+                (squared if self._weights is None else squared * self._weights[part]).sum()
+            )
 
         inertias = self._workers.map(inertia, chunks(len(labels), 8 * self._rows.width))
-        return Quality(sum(inertias), int(np.count_nonzero(is_used)))
+        return labels, Quality(sum(inertias), is_used)
 
-    def farthest(self, centers: Array, labels: Array, count: int) -> tuple[Array, Array]:
+    def same_partition(self, labels: Array, others: Array, n_clusters: int) -> bool:
+        return same_partition(labels, others, n_clusters)
+
+    def farthest(self, centers: Array, known: Array | None, count: int) -> Farthest:
+        labels = self.nearest(centers) if known is None else known
         rows, ruler, squared = self._rows, self._rows.ruler(centers), np.empty(len(labels))
 
         def estimate(part: slice) -> None:
@@ -121,15 +162,15 @@ class CpuSource:
             squared[numbers] = ruler.exact(rows.read(numbers), labels[numbers])
 
         self._workers.map(estimate, chunks(len(labels), 8 * rows.width))
-        if self.weights is not None:
-            squared[self.weights == 0] = 0
+        if self._weights is not None:
+            squared[self._weights == 0] = 0
         place = max(len(labels) - count, 0)
         doubt = 2 * (self.shape[1] + 8)
         cutoff = float(np.partition(squared, place)[place]) * (1 - doubt * 2.0**-50)
         contenders = np.flatnonzero(squared > max(cutoff - doubt * 2.0**-1074, 0))
         self._workers.map(settle, chunks(len(contenders), 8 * rows.width))
         chosen = contenders[np.argsort(-squared[contenders], kind="stable")[:count]]
-        return chosen, labels[chosen]
+        return Farthest(chosen, labels[chosen], squared[chosen])
 
     def distances(self, centers: Array) -> Array:
         table = DistanceTable(self._rows, self._origin, centers, _SPARE_BITS[self.dtype.itemsize])
@@ -181,15 +222,6 @@ class CpuSource:
 
         def add_up(part: slice) -> Array:
             values = measure(table.squared(self._rows.read(part)))
-            return (values if self.weights is None else values * self.weights[part]).sum(axis=-1)
+            return (values if self._weights is None else values * self._weights[part]).sum(axis=-1)
 
         return np.sum(self._workers.map(add_up, chunks(self.shape[0], table.row_bytes)), axis=0)
-
-
-def _merge(first: FeatureSummary, second: FeatureSummary) -> FeatureSummary:
-    return FeatureSummary(
-        np.maximum(first.largest, second.largest),
-        np.minimum(first.smallest, second.smallest),
-        first.deviation + second.deviation,
-        first.squared_deviation + second.squared_deviation,
-    )

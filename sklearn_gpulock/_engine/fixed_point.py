@@ -60,8 +60,8 @@ class Grid:
         return np.stack(self.digits(extended, self.scales, column), axis=1)
 
     def cluster_weights(self, totals: Words) -> Floats:
-        """Return each cluster's weight, in the grid's units. An empty cluster's is exactly 0."""
-        return self._join(totals[:, :, -1])[0]
+        """Return each cluster's weight. An empty cluster's is exactly 0."""
+        return self._join(totals[:, :, -1])[0] / 2.0**self.digit_bits / self.weight_scale
 
     def means(self, totals: Words) -> NDArray[Any]:
         """Return the centres of clusters that all have weight, rounded to the data's dtype."""
@@ -102,7 +102,7 @@ def choose_grid(
     n_rows: int,
     summary: FeatureSummary,
     spread: Floats,
-    weights: Floats | None,
+    weight_range: tuple[float, float] | None,
 ) -> Grid:
     """Pick the fewest words that keep every centre accurate, and the finest grid they allow."""
     digit_bits = 62 - (n_rows - 1).bit_length()
@@ -113,12 +113,12 @@ def choose_grid(
     smallest = np.where(is_zero, 1.0, summary.smallest)
     last_place = np.frexp(smallest)[1] - 1 - np.finfo(dtype).nmant
     below_spread = np.frexp(spread)[1] - 1 - _SPREAD_BITS[dtype.itemsize]
-    if weights is None:
+    if weight_range is None:
         weight_scale, weight_bits = 1.0, 0
         step = np.where(spread > 0, np.maximum(below_spread, last_place), last_place)
     else:
-        heaviest = max(math.frexp(weights.max())[1], -_LARGEST_SHIFT)
-        lightest = math.frexp(weights.min(where=weights > 0, initial=np.inf))[1]
+        heaviest = max(math.frexp(weight_range[1])[1], -_LARGEST_SHIFT)
+        lightest = math.frexp(weight_range[0])[1]
         # A cluster may hold only the lightest rows, and a product is rounded in two parts.
         weight_span = heaviest - lightest + 2
         weight_scale, weight_bits = 2.0**-heaviest, weight_span + _WEIGHT_BITS[dtype.itemsize]

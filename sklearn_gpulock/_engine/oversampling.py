@@ -50,15 +50,14 @@ def _oversample(
             break
         drawn = cover.draw(np.sort(random_state.uniform(size=n_draws)))
     rows = np.concatenate(passes)
-    weights = np.bincount(cover.owners(), source.weights, len(rows))
+    weights = cover.owned_weights()
     return rows[weights > 0], weights[weights > 0] / weights.max()
 
 
 def _draw_by_weight(source: Source, draws: Array) -> Array:
-    if source.weights is None:
+    if source.weights.span is None:  # without the pains that `draw` takes to match `choice`
         return (draws * source.shape[0]).astype(np.int64)
-    running = source.weights.cumsum()
-    return np.searchsorted(running / running[-1], draws, side="right")
+    return source.weights.draw(draws)
 
 
 def _merge(

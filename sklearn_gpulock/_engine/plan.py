@@ -1,11 +1,16 @@
-"""Where a job runs and how its sums are guarded, as a pure function of problem and hardware."""
+"""Where a job runs and how, as a pure function of the problem and the hardware."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-# Rows x features x clusters from which a warm GPU repays the upload and its launches.
-_GPU_WORTHY_WORK = 2_000_000
+from . import costs
+from .footprint import Streaming, plan_streaming, resident_bytes, workspace_bytes
+from .problem import Gpu, Machine, NoUsableGpuError, Problem
+
+# Starting CUDA takes a second, so a GPU must be more than barely faster.
+_LEAST_GAIN = 1.1
+_MOST_MERGED_RUNS, _MERGED_BYTES = 32, 2**28
 
 
 @dataclass(frozen=True)
@@ -27,58 +32,83 @@ class Plan:
     reason: str
 
 
-class Problem(NamedTuple):
-    n_rows: int
-    n_features: int
-    n_clusters: int
-    is_sparse: bool = False
-    home_gpu: int | None = None
-    """The GPU that holds the data, if one does."""
+class Placement(NamedTuple):
+    plan: Plan
+    runs_at_once: int = 1
+    """How many restarts, or fits of one `fit_many`, are merged."""
+    streaming: Streaming | None = None
 
 
-class NoUsableGpuError(RuntimeError):
-    """Its message names the cause and the cure."""
-
-
-def make_plan(
-    problem: Problem, device: str, lock_strategy: str, find_gpu: Callable[[int | None], int]
-) -> Plan:
-    """Resolve `device` and `lock_strategy`.
-
-    `find_gpu` turns a wanted GPU, or None for the current one, into its number, or raises
-    `NoUsableGpuError`. It starts CUDA, so it is called only when a GPU would be used.
-    """
+def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -> Placement:
+    """Resolve `device` and `lock_strategy`, and decide on streaming and merging."""
     if device == "cpu":
-        return Plan("cpu", None, "The CPU was asked for.")
-    if problem.is_sparse:
-        if device != "auto":
-            raise ValueError(
-                f"Sparse input runs on the CPU only, but device={device!r}. "
-                "Pass device='auto' or dense data."
-            )
-        return Plan("cpu", None, "Sparse input runs on the CPU.")
-
-    wanted = problem.home_gpu
-    if device != "auto":
-        reason = "The GPU was asked for"
-        if device != "cuda":
-            wanted = int(device.removeprefix("cuda:"))
-    elif problem.home_gpu is not None:
-        reason = "The data is already on the GPU"
-    elif lock_strategy != "auto":
-        reason = "A named lock strategy runs on the GPU"
-    elif problem.n_rows * problem.n_features * problem.n_clusters >= _GPU_WORTHY_WORK:
-        reason = "The problem is large enough for the GPU"
-    else:
-        return Plan("cpu", None, "The problem is too small to gain from a GPU.")
+        return _on_cpu("The CPU was asked for.")
+    reason = _reason_for_gpu(problem, device, lock_strategy)
+    on_cpu = 0.0 if reason else costs.cpu_seconds(problem, machine.cores)
+    if not reason and on_cpu <= _LEAST_GAIN * costs.least_gpu_seconds(problem):
+        return _on_cpu(f"The problem is too small to gain from a GPU: about {_ms(on_cpu)} in all.")
 
     try:
-        gpu = find_gpu(wanted)
+        number = machine.find_gpu(int(device[5:]) if ":" in device else problem.home_gpu)
     except NoUsableGpuError as error:
         if device != "auto":
             raise
-        return Plan("cpu", None, str(error))
+        return _on_cpu(str(error))
+    fastest, on_gpu, merging_pays = _predict(problem, machine.describe(number))
+    if not reason:
+        if on_cpu <= on_gpu:
+            return _on_cpu(f"The CPU should take {_ms(on_cpu)} a run, and the GPU {_ms(on_gpu)}.")
+        reason = f"The GPU should take {_ms(on_gpu)} a run, and the CPU {_ms(on_cpu)}"
     if lock_strategy == "auto":
-        lock_strategy = "atomic"
-        reason += ", where atomics are expected to be the fastest way to share the sums"
-    return Plan(f"cuda:{gpu}", lock_strategy, reason + ".")
+        lock_strategy = fastest
+        reason += f"; {fastest!r} is predicted to be the fastest way to share the sums"
+
+    runs_at_once, streaming, how = _fit_in_memory(problem, number, merging_pays, machine)
+    if runs_at_once > 1 and problem.work.n_init > 1:
+        how += "; restarts are merged"
+    return Placement(
+        Plan(f"cuda:{number}", lock_strategy, f"{reason}{how}."), runs_at_once, streaming
+    )
+
+
+def _on_cpu(reason: str) -> Placement:
+    return Placement(Plan("cpu", None, reason))
+
+
+def _reason_for_gpu(problem: Problem, device: str, lock_strategy: str) -> str | None:
+    if device != "auto":
+        return "The GPU was asked for"
+    if problem.home_gpu is not None:
+        return "The data is already on the GPU"
+    return None if lock_strategy == "auto" else "A named lock strategy runs on the GPU"
+
+
+@lru_cache(maxsize=256)
+def _predict(problem: Problem, gpu: Gpu) -> tuple[str, float, bool]:
+    """Return the fastest strategy, its time, and whether runs gain from merging."""
+    seconds = costs.gpu_seconds(problem, gpu)
+    fastest = min(seconds, key=seconds.__getitem__)
+    alone, merged = costs.restart_seconds(problem, gpu)
+    return fastest, seconds[fastest], merged < alone
+
+
+def _fit_in_memory(
+    problem: Problem, gpu: int, merging_pays: bool, machine: Machine
+) -> tuple[int, Streaming | None, str]:
+    """Return how many runs to merge, how to stream if that is needed, and a clause that says so."""
+    needed, per_run = resident_bytes(problem, gpu), workspace_bytes(problem, problem.n_rows)
+    further_runs = min(_MOST_MERGED_RUNS - 1, _MERGED_BYTES // per_run) if merging_pays else 0
+    room = machine.room(gpu, needed + further_runs * per_run)
+    if room >= needed:
+        return 1 + (room - needed) // per_run, None, ""
+    streaming = plan_streaming(problem, gpu, room)
+    clause = (
+        f"; the rows are streamed in blocks of {streaming.block_rows:,}, as the job needs "
+        f"{needed / 1e6:,.0f} MB and {room / 1e6:,.0f} MB are free"
+    )
+    # The copy is the cost, and merged runs share it.
+    return _MOST_MERGED_RUNS, streaming, clause
+
+
+def _ms(seconds: float) -> str:
+    return f"{float(f'{1e3 * seconds:.2g}'):,.10g} ms"

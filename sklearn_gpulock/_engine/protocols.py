@@ -1,20 +1,46 @@
 """What the loop asks of the rows it clusters. Each back end supplies one `Source`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .fixed_point import Grid
+from .sphere import unit_rows
 from .survey import FeatureSummary, Frame
+from .weights import HostWeights, Weights
 
 Array: TypeAlias = NDArray[Any]
 """A NumPy array."""
 
 DeviceArray: TypeAlias = Any
-"""An array in the source's own memory: NumPy on the CPU, CuPy on the GPU."""
+"""An array in the source's own memory: NumPy on the CPU, CuPy on the GPU, lazy on Dask."""
+
+
+class Survey(NamedTuple):
+    """What is known of all the rows before a fit. Every block of them works to the same one."""
+
+    n_rows: int
+    summary: FeatureSummary
+    frame: Frame
+    grid: Grid
+    is_spherical: bool
+    """Whether rows and centres are unit vectors."""
+
+    @property
+    def peak(self) -> float:
+        return float(self.summary.largest.max())
+
+    def centers_from(self, means: Array, old_centers: Array) -> Array:
+        """Return the centres that some means stand for. One without a direction moves nothing."""
+        if not self.is_spherical:
+            return means
+        return np.where(
+            means.any(axis=1, keepdims=True), unit_rows(means, means.dtype), old_centers
+        )
 
 
 @dataclass(frozen=True)
@@ -25,10 +51,12 @@ class Fit:
     max_iter: int
     threshold: float
     """The fit stops once the summed squared centre shift is within this."""
-    grid: Grid
-    frame: Frame
+    survey: Survey
     m: float | None = None
     """The exponent of fuzzy c-means, or None for k-means."""
+    lock_strategy: str | None = None
+    """A name in `STRATEGIES`, which only a GPU needs."""
+    lock_type: str = "spin"
 
 
 class Status(IntEnum):
@@ -65,8 +93,14 @@ class Progress(NamedTuple):
 
 class Quality(NamedTuple):
     inertia: float
-    n_used: int
-    """How many clusters hold at least one row, of any weight."""
+    is_used: Array
+    """Whether each cluster holds at least one row, of any weight."""
+
+
+class Farthest(NamedTuple):
+    rows: Array
+    labels: Array
+    squared: Array
 
 
 class FuzzyQuality(NamedTuple):
@@ -76,6 +110,15 @@ class FuzzyQuality(NamedTuple):
     """The sum of `w_i u_ij^m d_ij^2`."""
     squared_memberships: float
     """The sum of `w_i u_ij^2`."""
+
+
+class Pull(NamedTuple):
+    """What one fuzzy sweep sums for each cluster, in float64."""
+
+    means: Array
+    """The rows' mean, weighted by `w u^m`. It is any finite value where nothing pulls."""
+    log2_weights: Array
+    """The logarithm of the sum of `w u^m`, which itself may underflow."""
 
 
 class Descent(Protocol):
@@ -97,6 +140,20 @@ class Descent(Protocol):
     def centers(self) -> Array:
         """Return the current centres, which later iterations will not overwrite."""
 
+    def cluster_weights(self) -> Array:
+        """Return each cluster's sum of `w` or `w u^m` as of the latest update, in float64."""
+
+
+class FuzzyDescent(Descent, Protocol):
+    """A descent of fuzzy c-means, which always reports `moved` and never `EMPTY_CLUSTER`.
+
+    A centre becomes the mean of the rows weighted by `w u^m`, however tiny all of those are.
+    It stays only if no row pulls on it: every weighted row sits exactly on another centre.
+    """
+
+    def pull(self) -> Pull:
+        """Return the sums of the latest sweep."""
+
 
 class Run(Descent, Protocol):
     """A descent of k-means.
@@ -108,8 +165,8 @@ class Run(Descent, Protocol):
     def totals(self) -> Array:
         """Return a copy of the running totals, laid out as `Grid` describes."""
 
-    def labels(self) -> DeviceArray:
-        """Return the int32 labels of the latest sweep."""
+    def labels(self) -> DeviceArray | None:
+        """Return the int32 labels of the latest sweep, or None if the run keeps none."""
 
     def resume(self, centers: Array, progress: Progress) -> None:
         """Finish an iteration that an empty cluster paused."""
@@ -124,20 +181,30 @@ class Cover(Protocol):
     def draw(self, draws: Array) -> Array:
         """Draw a row per uniform number, as in `Source.kmeans_plusplus`, if any mass is left."""
 
-    def owners(self) -> Array:
-        """Return the place of each row's nearest candidate in the list."""
+    def owned_weights(self) -> Array:
+        """Return for each candidate the weight of the rows that are nearest to it."""
+
+
+class GreedyCover(Cover, Protocol):
+    def potentials(self, rows: Array) -> Array:
+        """Return the total mass that would be left if each of these rows alone were added."""
 
 
 class Source(Protocol):
     """The rows, their weights and the arithmetic on them.
 
-    Centres go in and come out as C-ordered NumPy arrays of the source's dtype.
+    Centres go in and come out as C-ordered NumPy arrays of the source's dtype. Where a method
+    takes `labels`, they are `nearest(centers)` if those are at hand, and otherwise None.
     """
 
     shape: tuple[int, int]
     dtype: Any
-    weights: Array | None
-    """float64 on the host, or None when every row weighs 1."""
+    """float32 or float64. Rows that are stored in another type are read as this one."""
+    is_spherical: bool
+    """Whether rows are read as `unit_rows`. A row of zeros then has weight 0 and label 0."""
+
+    @property
+    def weights(self) -> Weights: ...
 
     def take(self, rows: Array) -> Any:
         """Copy some rows to the host: as CSR from a sparse source, else as NumPy."""
@@ -148,8 +215,8 @@ class Source(Protocol):
     def peak(self) -> float:
         """Return the largest magnitude, faster than `summarize`. It is finite only if all are."""
 
-    def prepare(self, frame: Frame, n_clusters: int) -> None:
-        """Set up the screen, before any of the methods below and again for other centres."""
+    def prepare(self, frame: Frame, peak: float) -> None:
+        """Set up the screen, before any of the methods below. A repeat costs nothing."""
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
         """Return the row numbers that greedy k-means++ picks, `first_row` included.
@@ -166,29 +233,27 @@ class Source(Protocol):
     def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
         """Return each row's nearest among `others`, by place, and the exact squared distance."""
 
-    def iterations_per_look(self) -> int:
-        """How many iterations to queue between two looks at the progress."""
-
-    def runs_at_once(self) -> int:
-        """How many runs are worth advancing side by side."""
-
     def start(self, centers: Array, fit: Fit) -> Run: ...
 
-    def start_fuzzy(self, centers: Array, fit: Fit) -> Descent:
-        """Begin fuzzy c-means, which always reports `moved` and never `EMPTY_CLUSTER`.
+    def start_fuzzy(self, centers: Array, fit: Fit) -> FuzzyDescent: ...
 
-        A centre becomes the mean of the rows weighted by `w u^m`, however tiny all of those are.
-        It stays only if no row pulls on it: every weighted row sits exactly on another centre.
+    def advance(self, runs: Sequence[Any], most_iterations: int) -> list[Progress]:
+        """Make from one to so many iterations of some running descents that this source started.
+
+        They share each pass over the rows, and each gets the bits that it would get alone.
         """
 
     def nearest(self, centers: Array) -> DeviceArray:
         """Return each row's exact label, as int32."""
 
-    def quality(self, centers: Array, labels: DeviceArray) -> Quality:
-        """Sum weighted float64 direct differences, to the same bits on every call."""
+    def assess(self, centers: Array, labels: DeviceArray | None) -> tuple[DeviceArray, Quality]:
+        """Label the rows and sum weighted float64 direct differences, to repeatable bits."""
 
-    def farthest(self, centers: Array, labels: DeviceArray, count: int) -> tuple[Array, Array]:
-        """Return numbers and labels of up to `count` rows, farthest from their centres first.
+    def same_partition(self, labels: DeviceArray, others: DeviceArray, n_clusters: int) -> bool:
+        """Say whether rows that share one of `labels` always share one of `others`."""
+
+    def farthest(self, centers: Array, labels: DeviceArray | None, count: int) -> Farthest:
+        """Return up to `count` rows, farthest from their centres first.
 
         Distances are the exact ones that decide labels, and ties go to the lowest row. Rows at
         distance 0 or of weight 0 are left out.
@@ -213,4 +278,36 @@ class Source(Protocol):
         A row with `b = 0` adds nothing.
         """
 
+
+class Resident(Source, Protocol):
+    """A source that one device holds whole. It can serve as a block of a larger one."""
+
+    @property
+    def weights(self) -> HostWeights: ...
+
+    def own_distances(self, centers: Array) -> tuple[Array, Array]:
+        """Return on the host each row's nearest centre, and the exact squared distance to it."""
+
+    def potentials(self, centers: Array, closest: Array, weights: Array | None) -> Array:
+        """Return for each centre the sum of `weights * min(closest, d^2)`, good to 1e-14.
+
+        The arrays are float64 on the host. There are at most 30 centres.
+        """
+
     def to_host(self, array: DeviceArray) -> Array: ...
+
+
+class Feed(Protocol):
+    """Brings consecutive blocks of rows to a device, the next while one is worked on."""
+
+    parts: list[slice]
+
+    def blocks(self, indices: Sequence[int]) -> Iterator[Any]:
+        """Yield the rows of these `parts`, each valid until the next is asked for."""
+
+
+def same_partition(labels: Array, others: Array, n_clusters: int) -> bool:
+    """Implement `Source.same_partition` for labels on the host."""
+    renaming = np.empty(n_clusters, others.dtype)
+    renaming[labels] = others
+    return np.array_equal(renaming[labels], others)

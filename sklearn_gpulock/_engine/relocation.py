@@ -11,18 +11,17 @@ def relocate_empty_clusters(source: Source, run: Run, fit: Fit, paused: Progress
 
     Only a copy of the totals changes. The running ones must keep matching the labels.
     """
-    grid, old_centers, totals = fit.grid, run.centers(), run.totals()
+    grid, old_centers, totals = fit.survey.grid, run.centers(), run.totals()
     empty = np.flatnonzero(grid.cluster_weights(totals) == 0)
-    rows, donors = source.farthest(old_centers, run.labels(), len(empty))
+    rows, donors, _ = source.farthest(old_centers, run.labels(), len(empty))
     if len(rows):
-        weights = None if source.weights is None else source.weights[rows]
-        digits = grid.row_digits(dense_rows(source, rows), weights)
+        digits = grid.row_digits(dense_rows(source, rows), source.weights.of(rows))
         np.subtract.at(totals, donors, digits)
         totals[empty[: len(rows)]] = digits
 
     cluster_weights = grid.cluster_weights(totals)
     totals[cluster_weights == 0] = totals[cluster_weights.argmax()]
-    centers = grid.means(totals)
+    centers = fit.survey.centers_from(grid.means(totals), old_centers)
 
     shift = float(np.square(np.subtract(centers, old_centers, dtype=np.float64)).sum())
     progress = paused.after_update(shift, fit)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .oversampling import pick_rows
-from .protocols import Array, Source
+from .protocols import Array, GreedyCover, Source
 
 POTENTIAL_TIE = 2.0**-40
 """k-means++ candidates whose totals differ by less than this fraction are tied.
@@ -21,7 +21,7 @@ def dense_rows(source: Source, rows: Array) -> Array:
 
 
 def kmeans_plusplus(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    first_row = _draw_row(source, random_state)
+    first_row = int(source.weights.draw(random_state.random_sample(1))[0])
     draws = random_state.uniform(size=(n_clusters - 1, 2 + int(math.log(n_clusters))))
     return dense_rows(source, source.kmeans_plusplus(first_row, draws))
 
@@ -31,33 +31,35 @@ def kmeans_parallel(source: Source, n_clusters: int, random_state: np.random.Ran
 
 
 def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    probabilities = _probabilities(source)
-    n_eligible = np.count_nonzero(probabilities)
-    if n_eligible < n_clusters:
+    """Draw as `choice` does without replacement: again for each row that came up twice."""
+    weights = source.weights
+    if weights.n_positive < n_clusters:
         raise ValueError(
             f"init='random' needs n_clusters={n_clusters} rows of positive sample_weight, "
-            f"but there are only {n_eligible}."
+            f"but there are only {weights.n_positive}."
         )
-    rows = random_state.choice(len(probabilities), n_clusters, replace=False, p=probabilities)
+    rows = np.empty(0, np.int64)
+    while missing := n_clusters - len(rows):
+        drawn = weights.draw(random_state.random_sample(missing), without=rows)
+        rows = np.append(rows, list(dict.fromkeys(drawn.tolist())))
     return dense_rows(source, rows)
 
 
 NAMED_INITS = {"k-means++": kmeans_plusplus, "k-means||": kmeans_parallel, "random": random_rows}
 
 
-def _probabilities(source: Source) -> Array:
-    weights = np.ones(source.shape[0]) if source.weights is None else source.weights
-    return weights / weights.sum()
+def best_candidate(potentials: Array) -> int:
+    return int(np.argmax(potentials <= potentials.min() * (1 + POTENTIAL_TIE)))
 
 
-def _draw_row(source: Source, random_state: np.random.RandomState) -> int:
-    """Equal `random_state.choice(n, p=w / w.sum())`, mostly without its passes over n values."""
-    n_rows = source.shape[0]
-    draw = random_state.random_sample()
-    position = draw * n_rows
-    # `choice` searches a running sum, whose rounding moves a boundary by less than this.
-    doubt = position * (n_rows + 4) * 2.0**-52
-    if source.weights is None and doubt < position % 1 < 1 - doubt:
-        return int(position)
-    running = _probabilities(source).cumsum()
-    return int(np.searchsorted(running / running[-1], draw, side="right"))
+def greedy_rows(cover: GreedyCover, first_row: int, draws: Array) -> Array:
+    """Implement `Source.kmeans_plusplus` on an empty cover, in two passes per centre."""
+    picked = np.zeros(len(draws) + 1, np.int64)
+    picked[0] = first_row
+    for step, step_draws in enumerate(draws):
+        cover.add(picked[step : step + 1])
+        candidates = cover.draw(step_draws)
+        if not len(candidates):
+            break  # every row sits on a centre, and each further draw names row 0
+        picked[step + 1] = candidates[best_candidate(cover.potentials(candidates))]
+    return picked

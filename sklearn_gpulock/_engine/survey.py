@@ -53,16 +53,21 @@ class FeatureSummary(NamedTuple):
     squared_deviation: NDArray[np.float64]
     """The sum of `(x - origin) ** 2`."""
 
+    def merged(self, other: "FeatureSummary") -> "FeatureSummary":
+        return FeatureSummary(
+            np.maximum(self.largest, other.largest),
+            np.minimum(self.smallest, other.smallest),
+            self.deviation + other.deviation,
+            self.squared_deviation + other.squared_deviation,
+        )
+
     def mean_variance(self, n_rows: int) -> float:
         variances = self.squared_deviation / n_rows - (self.deviation / n_rows) ** 2
         return max(float(variances.mean()), 0.0)
 
 
-def sample_rows(n_rows: int, weights: NDArray[np.float64] | None = None) -> NDArray[np.int64]:
-    """Choose rows of positive weight, at steps that no period in the data lines up with."""
-    if weights is not None and not weights.all():
-        eligible = np.flatnonzero(weights)
-        return eligible[sample_rows(len(eligible))]
+def sample_rows(n_rows: int) -> NDArray[np.int64]:
+    """Choose rows at steps that no period in the data lines up with."""
     if n_rows <= SAMPLE_SIZE:
         return np.arange(n_rows)
     return (_GOLDEN_STEPS * n_rows).astype(np.int64)

@@ -19,13 +19,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.loop import Clustering, best_of_restarts, hard_update, set_up_fit, set_up_prediction
+from .._engine.loop import Job, hard_update, run_jobs
+from .._engine.problem import Work
 from .._engine.protocols import Array, Fit, Source
 from .._engine.seeding import NAMED_INITS
-from .inputs import check_centers, check_rows, check_weights, home_gpu, in_kind_of
+from .._engine.set_up import set_up_prediction, survey_rows
+from .._engine.winners import Clustering
+from .inputs import check_centers, check_rows, check_weights, home_gpu, in_kind_of, working_dtype
 from .parameters import SHARED_PARAMETERS, check_parameters
 from .persistence import from_stored, to_stored
-from .placement import open_source, plan_fit, plan_prediction
+from .placement import open_source, place_fit, place_prediction
 
 _AUTO_RESTARTS = 10
 
@@ -70,16 +73,26 @@ class CenterClusterer(
         seed, n_init = self._seeding(rows if home_gpu(X) is None else X, rows)
         m = self._exponent()
 
-        self.plan_ = plan_fit(rows, n_clusters, self.device, self.lock_strategy)
-        with open_source(self.plan_, rows, weights, self.lock_type) as source:
-            fit = set_up_fit(source, n_clusters, int(self.max_iter), float(self.tol), m)
+        dtype, max_iter = working_dtype(rows), int(self.max_iter)
+        init = self.init if isinstance(self.init, str) else None
+        work = Work(n_clusters, m, max_iter, init, n_init, is_spherical=False)
+        placement = place_fit(rows, dtype, work, self.device, self.lock_strategy)
+        self.plan_ = plan = placement.plan
+        with open_source(placement, rows, weights, dtype, is_spherical=False) as source:
+            survey = survey_rows(source)
+            threshold = float(self.tol) * survey.summary.mean_variance(n_rows)
+            fit = Fit(
+                n_clusters, max_iter, threshold, survey, m, plan.lock_strategy, self.lock_type
+            )
             start = partial(seed, source, fit)
-            best = best_of_restarts(source, fit, start, n_init, bool(self.verbose))
+            job = Job(fit, start, n_init, placement.runs_at_once, bool(self.verbose))
+            (best,) = run_jobs(source, [job])
+            total_weight = source.weights.total
             self.labels_ = in_kind_of(X, best.labels)
         self.cluster_centers_ = best.centers
         self.inertia_ = best.quality.inertia
         self.n_iter_ = best.progress.n_iter
-        self._conclude(best, n_rows if weights is None else float(weights.sum()))
+        self._conclude(best, total_weight)
 
     def _exponent(self) -> float | None:
         """Return the fuzzy exponent, or None for k-means."""
@@ -90,9 +103,9 @@ class CenterClusterer(
         """Set any further attributes, and warn about what is wrong with the fit."""
 
     def _warn_of_unused_clusters(self, best: Clustering) -> None:
-        if best.quality.n_used < len(best.centers):
+        if (n_used := np.count_nonzero(best.quality.is_used)) < len(best.centers):
             warnings.warn(
-                f"Number of distinct clusters ({best.quality.n_used}) found smaller than "
+                f"Number of distinct clusters ({n_used}) found smaller than "
                 f"n_clusters ({len(best.centers)}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
                 stacklevel=5,
@@ -196,7 +209,7 @@ class CenterClusterer(
         with self._open_fitted(X, sample_weight, labels_rows=m is None) as (source, centers):
             if m is not None:
                 return -source.fuzzy_quality(centers, m)().objective
-            return -source.quality(centers, source.nearest(centers)).inertia
+            return -source.assess(centers, None)[1].inertia
 
     @contextmanager
     def _open_fitted(
@@ -207,10 +220,10 @@ class CenterClusterer(
         check_parameters(self, ["device"])
         rows = check_rows(self, X, reset=False)
         weights = check_weights(sample_weight, rows.shape[0])
-        dtype = np.result_type(rows.dtype, self.cluster_centers_.dtype)
+        dtype = np.result_type(working_dtype(rows), self.cluster_centers_.dtype)
         centers = np.ascontiguousarray(self.cluster_centers_, dtype)
-        plan = plan_prediction(rows, len(centers), self.device)
-        with open_source(plan, rows.astype(dtype, copy=False), weights) as source:
+        placement = place_prediction(rows, dtype, len(centers), False, self.device)
+        with open_source(placement, rows, weights, dtype, is_spherical=False) as source:
             set_up_prediction(source, centers, labels_rows)
             yield source, centers
 
@@ -220,7 +233,7 @@ class CenterClusterer(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = not str(self.device).startswith("cuda")
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

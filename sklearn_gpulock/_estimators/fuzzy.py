@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._engine.loop import Clustering
 from .._engine.protocols import Status
+from .._engine.winners import Clustering
 from .base import CenterClusterer
 from .inputs import in_kind_of
 from .parameters import check_parameters

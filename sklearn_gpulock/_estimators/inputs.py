@@ -73,6 +73,11 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     return rows
 
 
+def working_dtype(rows: Any) -> np.dtype[Any]:
+    """Return the type in which checked rows are clustered."""
+    return np.dtype(np.float32 if rows.dtype == np.float32 else np.float64)
+
+
 def _is_polars_float32(X: Any) -> bool:
     """scikit-learn does not read a polars frame's dtypes, and would widen it to float64."""
     dtypes = getattr(X, "dtypes", None)
@@ -108,12 +113,12 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
 
 def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:
     """Return a dense copy of the user's starting centres, in the dtype of `rows`."""
-    centers = to_host(centers)
+    centers, dtype = to_host(centers), working_dtype(rows)
     if sparse.issparse(centers):
         centers = centers.toarray()
     # `check_array` takes as long as several iterations of a small fit on the GPU.
-    if not (type(centers) is np.ndarray and centers.ndim == 2 and centers.dtype == rows.dtype):
-        centers = check_array(centers, dtype=rows.dtype, ensure_all_finite=False, input_name="init")
+    if not (type(centers) is np.ndarray and centers.ndim == 2 and centers.dtype == dtype):
+        centers = check_array(centers, dtype=dtype, ensure_all_finite=False, input_name="init")
     checked: Array = centers.copy()
     mismatch = f"The shape of the initial centers {checked.shape} does not match the number of"
     if checked.shape[0] != n_clusters:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._engine.loop import Clustering
+from .._engine.winners import Clustering
 from .base import CenterClusterer
 
 

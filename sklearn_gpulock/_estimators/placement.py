@@ -1,42 +1,52 @@
 """Plans a job and opens its rows on the chosen device. CuPy is imported only if that is a GPU."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
+import joblib
 from scipy import sparse
 
 from .._cpu import open_rows as open_cpu_rows
-from .._cuda.discovery import find_gpu
-from .._engine.plan import NoUsableGpuError, Plan, Problem, make_plan
+from .._cuda import discovery
+from .._engine.plan import Placement, place
+from .._engine.problem import Machine, NoUsableGpuError, Problem, Work, dtype_on_gpu
 from .._engine.protocols import Array, Source
 from .inputs import home_gpu, to_host
 
 
-def plan_fit(rows: Any, n_clusters: int, device: str, lock_strategy: str) -> Plan:
-    n_rows, n_features = rows.shape
-    problem = Problem(n_rows, n_features, n_clusters, sparse.issparse(rows), home_gpu(rows))
-    return make_plan(problem, device, lock_strategy, find_gpu)
+def describe_problem(rows: Any, dtype: Any, work: Work) -> Problem:
+    n_nonzero = int(rows.nnz) if sparse.issparse(rows) else None
+    sizes = (dtype.itemsize, dtype_on_gpu(rows.dtype).itemsize)
+    return Problem(rows.shape[0], rows.shape[1], work, *sizes, n_nonzero, home_gpu(rows))
 
 
-def plan_prediction(rows: Any, n_clusters: int, device: str) -> Plan:
-    """Plan as for a fit, except that a fitted model predicts anywhere."""
+@cache
+def this_machine() -> Machine:
+    return Machine(joblib.cpu_count(), discovery.find_gpu, discovery.describe, discovery.room)
+
+
+def place_fit(rows: Any, dtype: Any, work: Work, device: str, lock_strategy: str) -> Placement:
+    return place(describe_problem(rows, dtype, work), device, lock_strategy, this_machine())
+
+
+def place_prediction(
+    rows: Any, dtype: Any, n_clusters: int, is_spherical: bool, device: str
+) -> Placement:
+    """Place as for a fit, except that a fitted model predicts anywhere."""
+    work = Work(n_clusters, is_spherical=is_spherical)
     try:
-        return plan_fit(rows, n_clusters, "cpu" if sparse.issparse(rows) else device, "auto")
+        return place_fit(rows, dtype, work, device, "auto")
     except NoUsableGpuError:
-        return plan_fit(rows, n_clusters, "auto", "auto")
+        return place_fit(rows, dtype, work, "auto", "auto")
 
 
-@contextmanager
 def open_source(
-    plan: Plan, rows: Any, weights: Array | None, lock_type: str = "spin"
-) -> Iterator[Source]:
-    if plan.lock_strategy is None:
-        with open_cpu_rows(to_host(rows), weights) as source:
-            yield source
-    else:
-        from .._cuda.source import open_rows as open_gpu_rows
+    placement: Placement, rows: Any, weights: Array | None, dtype: Any, is_spherical: bool
+) -> AbstractContextManager[Source]:
+    if placement.plan.device == "cpu":
+        return open_cpu_rows(to_host(rows), weights, dtype, is_spherical)
+    from .._cuda.opening import open_rows as open_gpu_rows
 
-        gpu = int(plan.device.removeprefix("cuda:"))
-        with open_gpu_rows(rows, weights, gpu, plan.lock_strategy, lock_type) as source:
-            yield source
+    gpu = int(placement.plan.device.removeprefix("cuda:"))
+    return open_gpu_rows(rows, weights, dtype, is_spherical, gpu)

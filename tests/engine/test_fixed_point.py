@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_gpulock._engine.fixed_point import choose_grid
 from sklearn_gpulock._engine.survey import FeatureSummary
+from sklearn_gpulock._engine.weights import HostWeights
 from tests import reference
 
 
@@ -13,7 +14,9 @@ def grid_for(X, n_rows, weights=None):
     sizes, unused = np.abs(X, dtype=np.float64), np.zeros(X.shape[1])
     smallest = sizes.min(axis=0, where=sizes > 0, initial=np.inf)
     summary = FeatureSummary(sizes.max(axis=0), smallest, unused, unused)
-    return choose_grid(X.dtype, n_rows, summary, reference.typical_spread(X), weights)
+    return choose_grid(
+        X.dtype, n_rows, summary, reference.typical_spread(X), HostWeights(weights, n_rows).span
+    )
 
 
 def noise(dtype):

@@ -1,36 +1,53 @@
-"""The planner, with the hardware replaced by a function."""
+"""The planner, with the hardware replaced by functions."""
 
 import pytest
 
-from sklearn_gpulock._engine.plan import NoUsableGpuError, Problem, make_plan
+from sklearn_gpulock._engine import costs
+from sklearn_gpulock._engine.footprint import resident_bytes, workspace_bytes
+from sklearn_gpulock._engine.plan import place
+from sklearn_gpulock._engine.problem import Gpu, Machine, NoUsableGpuError, Problem, Work
 from sklearn_gpulock._engine.strategies import STRATEGIES
 
-TINY, LARGE = Problem(100, 3, 4), Problem(1_000_000, 64, 256)
+IRIS = Problem(150, 4, Work(3, max_iter=300, init="k-means++"), 8, 8)
+SMALL = Problem(100_000, 32, Work(10, max_iter=300, n_init=10))
+LARGE = Problem(1_000_000, 64, Work(256, max_iter=300))
+TEXT = Problem(1_000_000, 100_000, Work(100, max_iter=300), n_nonzero=100_000_000)
+FAST, SLOW = Gpu(132, 2e9, 3e12, 227 * 1024), Gpu(1, 1e6, 1e7, 64 * 1024)
 
 
-def some_gpu(wanted):
-    return 1 if wanted is None else wanted
+def machine(gpu=FAST, free=80 * 2**30, cores=16):
+    return Machine(
+        cores,
+        lambda wanted: 1 if wanted is None else wanted,
+        lambda _: gpu,
+        lambda _, n: min(n, free),
+    )
 
 
 def no_gpu(wanted):
     raise NoUsableGpuError("No GPU can be used: there is none.")
 
 
-def never_asked(wanted):
+def never_asked(*_):
     pytest.fail("CUDA was started for a job that stays on the CPU")
+
+
+def fuzzy(problem):
+    return problem._replace(work=problem.work._replace(m=2.0))
 
 
 @pytest.mark.parametrize(
     ("problem", "device", "strategy"),
     [
-        (TINY, "auto", "auto"),
+        (IRIS, "auto", "auto"),
+        (IRIS._replace(work=Work(3)), "auto", "auto"),
+        (fuzzy(IRIS), "auto", "auto"),
         (LARGE, "cpu", "atomic"),
         (LARGE._replace(home_gpu=0), "cpu", "auto"),
-        (LARGE._replace(is_sparse=True), "auto", "atomic"),
     ],
 )
 def test_jobs_for_the_cpu_never_look_for_a_gpu(problem, device, strategy):
-    plan = make_plan(problem, device, strategy, never_asked)
+    plan = place(problem, device, strategy, Machine(16, *[never_asked] * 3)).plan
     assert (plan.device, plan.lock_strategy) == ("cpu", None)
 
 
@@ -38,31 +55,35 @@ def test_jobs_for_the_cpu_never_look_for_a_gpu(problem, device, strategy):
     ("problem", "device", "expected"),
     [
         (LARGE, "auto", "cuda:1"),
-        (TINY, "cuda", "cuda:1"),
-        (TINY, "cuda:0", "cuda:0"),
-        (TINY._replace(home_gpu=0), "auto", "cuda:0"),
-        (TINY._replace(home_gpu=2), "cuda", "cuda:2"),
-        (TINY._replace(home_gpu=2), "cuda:13", "cuda:13"),
+        (fuzzy(LARGE), "auto", "cuda:1"),
+        (TEXT, "auto", "cuda:1"),
+        (fuzzy(TEXT), "auto", "cuda:1"),
+        (IRIS, "cuda", "cuda:1"),
+        (IRIS, "cuda:0", "cuda:0"),
+        (IRIS._replace(home_gpu=0), "auto", "cuda:0"),
+        (IRIS._replace(home_gpu=2), "cuda", "cuda:2"),
+        (IRIS._replace(home_gpu=2), "cuda:13", "cuda:13"),
     ],
 )
 def test_which_gpu_runs(problem, device, expected):
-    plan = make_plan(problem, device, "auto", some_gpu)
-    assert plan.device == expected
-    assert plan.lock_strategy in STRATEGIES
-    assert plan.reason.endswith(".")
-    assert plan == make_plan(problem, device, "auto", some_gpu)
+    placement = place(problem, device, "auto", machine())
+    assert placement.plan.device == expected
+    assert repr(placement.plan.lock_strategy) in placement.plan.reason
+    assert placement.plan.reason.endswith(".")
+    assert placement.streaming is None
+    assert placement == place(problem, device, "auto", machine())
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("problem", [TINY, LARGE])
+@pytest.mark.parametrize("problem", [IRIS, LARGE, TEXT])
 def test_a_named_strategy_runs_on_the_gpu_as_named(problem, strategy):
-    plan = make_plan(problem, "auto", strategy, some_gpu)
+    plan = place(problem, "auto", strategy, machine()).plan
     assert (plan.device, plan.lock_strategy) == ("cuda:1", strategy)
 
 
 @pytest.mark.parametrize("strategy", ["auto", *STRATEGIES])
 def test_auto_falls_back_to_the_cpu_and_says_why(strategy):
-    plan = make_plan(LARGE, "auto", strategy, no_gpu)
+    plan = place(LARGE, "auto", strategy, machine()._replace(find_gpu=no_gpu)).plan
     assert (plan.device, plan.lock_strategy) == ("cpu", None)
     assert "there is none" in plan.reason
 
@@ -70,6 +91,41 @@ def test_auto_falls_back_to_the_cpu_and_says_why(strategy):
 @pytest.mark.parametrize("device", ["cuda", "cuda:0"])
 def test_a_gpu_that_was_asked_for_is_never_replaced(device):
     with pytest.raises(RuntimeError, match="there is none"):
-        make_plan(TINY, device, "auto", no_gpu)
-    with pytest.raises(ValueError, match="Sparse input"):
-        make_plan(TINY._replace(is_sparse=True), device, "auto", never_asked)
+        place(IRIS, device, "auto", machine()._replace(find_gpu=no_gpu))
+
+
+def test_small_restarts_are_merged_as_far_as_memory_allows():
+    placement = place(SMALL, "auto", "auto", machine())
+    assert placement.runs_at_once >= 10
+    assert "merged" in placement.plan.reason
+    room = resident_bytes(SMALL, 1) + 2 * workspace_bytes(SMALL, SMALL.n_rows)
+    assert place(SMALL, "auto", "auto", machine(free=room)).runs_at_once == 3
+
+
+@pytest.mark.parametrize("problem", [LARGE, fuzzy(LARGE), LARGE._replace(home_gpu=1)])
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.99])
+def test_what_does_not_fit_is_streamed_within_the_room(problem, share):
+    room = int(share * resident_bytes(problem, 1))
+    placement = place(problem, "auto", "auto", machine(free=room))
+    block_rows, kept_blocks = placement.streaming
+    assert "streamed" in placement.plan.reason
+    assert (2 + kept_blocks) * block_rows * 256 + workspace_bytes(problem, block_rows) <= room
+
+
+def test_a_large_gpu_keeps_most_of_what_nearly_fits():
+    problem = LARGE._replace(n_rows=100_000_000)
+    streaming = place(problem, "auto", "auto", machine(free=20 * 10**9)).streaming
+    assert streaming.kept_blocks * streaming.block_rows * 256 > 18 * 10**9
+
+
+@pytest.mark.parametrize("problem", [LARGE, fuzzy(LARGE), TEXT, fuzzy(TEXT)])
+def test_more_rows_and_fewer_cores_never_cost_less(problem):
+    more = problem._replace(n_rows=2 * problem.n_rows, n_nonzero=problem.n_nonzero and 2 * 10**8)
+    assert (
+        0
+        < costs.cpu_seconds(problem, 16)
+        < costs.cpu_seconds(more, 16)
+        < costs.cpu_seconds(more, 1)
+    )
+    for name, seconds in costs.gpu_seconds(problem, FAST).items():
+        assert costs.least_gpu_seconds(problem) <= seconds <= costs.gpu_seconds(more, FAST)[name]

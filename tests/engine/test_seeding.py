@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_gpulock._engine.seeding import kmeans_plusplus, random_rows
+from sklearn_gpulock._engine.weights import HostWeights
 
 
 class NumberedRows:
@@ -12,8 +13,8 @@ class NumberedRows:
 
     def __init__(self, n_rows, weighted):
         self.shape = (n_rows, 1)
-        self.weights = (1 + np.arange(n_rows)) % 5.0 if weighted else None
-        mass = self.weights if weighted else np.ones(n_rows)
+        mass = (1 + np.arange(n_rows)) % 5.0 if weighted else np.ones(n_rows)
+        self.weights = HostWeights(mass if weighted else None, n_rows)
         self.probabilities = mass / mass.sum()
 
     def take(self, rows):
@@ -25,7 +26,7 @@ class NumberedRows:
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("n_rows", [1, 7, 10_007])
+@pytest.mark.parametrize("n_rows", [1, 7, 300_007])
 @pytest.mark.parametrize("k", [2, 3, 8, 21])
 def test_kmeans_plusplus(n_rows, k, weighted):
     source = NumberedRows(n_rows, weighted)
@@ -38,7 +39,8 @@ def test_kmeans_plusplus(n_rows, k, weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_random_rows(weighted):
-    source = NumberedRows(100, weighted)
-    expected = np.random.RandomState(0).choice(100, 30, replace=False, p=source.probabilities)
-    assert_array_equal(random_rows(source, 30, np.random.RandomState(0)).ravel(), expected)
+@pytest.mark.parametrize(("n_rows", "k"), [(100, 30), (100, 80), (600_000, 3), (600_000, 3000)])
+def test_random_rows(n_rows, k, weighted):
+    source = NumberedRows(n_rows, weighted)
+    expected = np.random.RandomState(0).choice(n_rows, k, replace=False, p=source.probabilities)
+    assert_array_equal(random_rows(source, k, np.random.RandomState(0)).ravel(), expected)

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from sklearn_gpulock._engine.survey import describe_sample, frame_around, frame_of, sample_rows
+from sklearn_gpulock._engine.weights import HostWeights
 
 
 @pytest.mark.parametrize("period", [2, 3, 4, 8])
@@ -16,7 +17,9 @@ def test_the_sample_does_not_line_up_with_periodic_data(period):
 @pytest.mark.parametrize("n_rows", [5, 1000, 100_000])
 def test_the_sample_leaves_out_weightless_rows(n_rows):
     weights = np.arange(n_rows) % 2.0
-    assert set(weights[sample_rows(n_rows, weights)]) == {1}
+    known = HostWeights(weights, n_rows)
+    rows = known.positive_rows(sample_rows(known.n_positive))
+    assert set(weights[rows]) == {1}
 
 
 def test_an_outlier_moves_neither_the_middle_nor_the_spread(dtype):

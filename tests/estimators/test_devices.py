@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._engine.strategies import STRATEGIES
@@ -34,11 +33,6 @@ def test_auto_decides_from_the_problem_and_not_from_what_ran_before():
 def test_a_gpu_that_is_not_there():
     with pytest.raises(RuntimeError, match="No GPU can be used"):
         KMeansLock(2, device="cuda:99").fit(blobs())
-
-
-def test_sparse_rows_cannot_be_fitted_on_the_gpu():
-    with pytest.raises(ValueError, match="Sparse input runs on the CPU only"):
-        KMeansLock(2, device="cuda").fit(sparse.csr_array(np.eye(3)))
 
 
 def test_small_jobs_do_not_import_cupy():

@@ -1,0 +1,52 @@
+"""How much GPU memory a job takes, and how to stream one that does not fit."""
+
+from typing import NamedTuple
+
+from .problem import Problem
+
+# The most that `_cuda/` spends on lists of doubtful rows, and on each batch of stored distances.
+_LISTS_BYTES, _DISTANCES_BYTES = 160 * 2**20, 2**27
+# A block this large takes far longer to copy than to set up.
+_BLOCK_BYTES = 2**28
+_FEWEST_BLOCK_ROWS = 256
+
+
+class Streaming(NamedTuple):
+    block_rows: int
+    kept_blocks: int
+    """How many blocks stay on the GPU from one pass to the next."""
+
+
+def workspace_bytes(problem: Problem, n_rows: int) -> int:
+    """Estimate from above what one run on so many of the rows allocates beside them."""
+    work, n_features = problem.work, problem.n_features
+    stored = problem.stored_bytes * n_rows // problem.n_rows
+    working = problem.n_values * problem.itemsize * n_rows // problem.n_rows
+    table = 8 * work.n_clusters * (n_features + 1)
+    halves = 2 * n_rows * (n_features + 15) * (problem.n_nonzero is None)
+    needed = 8 * table + 32 * n_rows + halves + min(64 * n_rows, _LISTS_BYTES + working // 4)
+    needed += min(table * n_rows // 64, 2**26 + working // 10)  # copies of the totals
+    if work.m is not None or work.max_iter == 0:
+        distances = 8 * n_rows * (work.n_clusters + 32)
+        needed += halves + 2 * min(distances, _DISTANCES_BYTES + working // 10)
+    return needed + max(working, stored) * work.is_spherical
+
+
+def resident_bytes(problem: Problem, gpu: int) -> int:
+    copied = 0 if problem.home_gpu == gpu else problem.stored_bytes
+    return copied + workspace_bytes(problem, problem.n_rows)
+
+
+def plan_streaming(problem: Problem, gpu: int, room: int) -> Streaming:
+    """Choose the largest blocks of which one can be worked on while the next arrives."""
+    row_bytes = problem.stored_bytes / problem.n_rows
+
+    def in_transit(block_rows: int) -> float:
+        # A pool of blocks of many sizes wastes about a quarter.
+        return 1.25 * (2 * block_rows * row_bytes + workspace_bytes(problem, block_rows))
+
+    block_rows = min(problem.n_rows, max(1, int(_BLOCK_BYTES / row_bytes)))
+    while block_rows > _FEWEST_BLOCK_ROWS and in_transit(block_rows) > room:
+        block_rows = block_rows * 3 // 4
+    spare = 0 if problem.home_gpu == gpu else max(room - in_transit(block_rows), 0)
+    return Streaming(block_rows, int(spare / (block_rows * row_bytes)))

@@ -1,0 +1,77 @@
+"""A job and the hardware, as the planner sees them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_READ_IN_PLACE = tuple(map(np.dtype, (np.float32, np.float64, np.float16, np.uint8)))
+
+
+class Work(NamedTuple):
+    """What is done with the rows."""
+
+    n_clusters: int
+    m: float | None = None
+    max_iter: int = 0
+    """0 for a prediction."""
+    init: str | None = None
+    """The name of the seeding, or None for centres that the user supplies."""
+    n_init: int = 1
+    is_spherical: bool = False
+
+
+class Problem(NamedTuple):
+    n_rows: int
+    n_features: int
+    work: Work
+    itemsize: int = 4
+    """Of the type in which the rows are clustered."""
+    stored_itemsize: int = 4
+    """Of the type in which a GPU holds them."""
+    n_nonzero: int | None = None
+    """The stored values of sparse rows, or None for dense ones."""
+    home_gpu: int | None = None
+    """The GPU that holds the data, if one does."""
+
+    @property
+    def n_values(self) -> int:
+        return self.n_rows * self.n_features if self.n_nonzero is None else self.n_nonzero
+
+    @property
+    def stored_bytes(self) -> int:
+        if self.n_nonzero is None:
+            return self.n_values * self.stored_itemsize
+        return self.n_nonzero * (self.itemsize + 4) + 8 * self.n_rows
+
+
+class Gpu(NamedTuple):
+    """The properties by which the cost model scales."""
+
+    multiprocessors: int
+    cycles_per_second: float
+    bytes_per_second: float
+    shared_per_block: int
+
+
+class Machine(NamedTuple):
+    """The functions start CUDA, so they are called only when a GPU may be used."""
+
+    cores: int
+    find_gpu: Callable[[int | None], int]
+    """Turns a wanted GPU, or None for the current one, into its number.
+
+    It raises `NoUsableGpuError` if there is none.
+    """
+    describe: Callable[[int], Gpu]
+    room: Callable[[int, int], int]
+    """Given a GPU and the bytes wanted, returns how many of them can be allocated."""
+
+
+class NoUsableGpuError(RuntimeError):
+    """Its message names the cause and the cure."""
+
+
+def dtype_on_gpu(stored: Any) -> np.dtype[Any]:
+    """Return the type in which a GPU holds dense rows. Kernels widen narrow ones as they read."""
+    return stored if stored in _READ_IN_PLACE else np.dtype(np.float64)

@@ -1,0 +1,37 @@
+"""Checks a source's values and readies it for fits or for predictions."""
+
+import numpy as np
+
+from .fixed_point import choose_grid
+from .protocols import Array, Source, Survey
+from .survey import check_values, describe_sample, frame_around, frame_of, is_usable, sample_rows
+
+# Enough to tell the size of the rows to within a factor that only speed depends on.
+_FEW_ROWS = 16
+
+
+def survey_rows(source: Source) -> Survey:
+    """Check the values, and derive the screen's frame and the grid from them."""
+    n_rows, weights = source.shape[0], source.weights
+    if not weights.n_positive:
+        raise ValueError("With metric='cosine', X needs a row of positive weight that is not zero.")
+    sample = source.take(weights.positive_rows(sample_rows(weights.n_positive)))
+    frame, spread = describe_sample(sample)
+    summary = source.summarize(np.where(np.isfinite(frame.origin), frame.origin, 0))
+    check_values(summary.largest, n_rows)
+    grid = choose_grid(source.dtype, n_rows, summary, spread, weights.span)
+    survey = Survey(n_rows, summary, frame, grid, source.is_spherical)
+    source.prepare(frame, survey.peak)
+    return survey
+
+
+def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None:
+    """Check the values, and fit the screen around the centres."""
+    if labels_rows:
+        few_rows = source.take(sample_rows(source.shape[0])[:_FEW_ROWS])
+        frame = frame_around(centers, frame_of(few_rows))
+    else:
+        frame = frame_of(centers[sample_rows(len(centers))])
+    if not is_usable(peak := source.peak(), *source.shape):
+        check_values(source.summarize(frame.origin).largest, source.shape[0])
+    source.prepare(frame, peak)

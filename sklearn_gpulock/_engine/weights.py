@@ -1,0 +1,92 @@
+"""What the loop needs to know of the rows' weights, which need not all be in one place."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+_NO_ROWS = np.empty(0, np.int64)
+# A running sum is held this many rows at a time.
+_CHUNK_ROWS = 2**18
+
+
+class Weights(Protocol):
+    @property
+    def span(self) -> tuple[float, float] | None:
+        """The lightest positive weight and the heaviest, or None when every row weighs 1."""
+
+    @property
+    def total(self) -> float: ...
+
+    @property
+    def n_positive(self) -> int: ...
+
+    def of(self, rows: NDArray[Any]) -> NDArray[np.float64] | None:
+        """Return these rows' weights, or None when every row weighs 1."""
+
+    def positive_rows(self, places: NDArray[Any]) -> NDArray[np.int64]:
+        """Return the numbers of the rows that have these places among those of positive weight."""
+
+    def draw(self, draws: NDArray[Any], without: NDArray[Any] = _NO_ROWS) -> NDArray[np.int64]:
+        """Draw a row by weight for each uniform number, as if the rows `without` had none."""
+
+
+class HostWeights:
+    """Implements `Weights`, and draws the very rows that `RandomState.choice` would."""
+
+    def __init__(self, values: NDArray[np.float64] | None, n_rows: int) -> None:
+        self.values, self._n_rows = values, n_rows
+
+    @cached_property
+    def span(self) -> tuple[float, float] | None:
+        if (values := self.values) is None:
+            return None
+        return float(values.min(where=values > 0, initial=np.inf)), float(values.max())
+
+    @cached_property
+    def total(self) -> float:
+        return float(self._n_rows if self.values is None else self.values.sum())
+
+    @cached_property
+    def n_positive(self) -> int:
+        return self._n_rows if self.values is None else int(np.count_nonzero(self.values))
+
+    def of(self, rows: NDArray[Any]) -> NDArray[np.float64] | None:
+        return None if self.values is None else self.values[rows]
+
+    def positive_rows(self, places: NDArray[Any]) -> NDArray[np.int64]:
+        if self.values is None or self.n_positive == self._n_rows:
+            return places
+        return np.flatnonzero(self.values)[places]
+
+    def draw(self, draws: NDArray[Any], without: NDArray[Any] = _NO_ROWS) -> NDArray[np.int64]:
+        if self.values is None and not len(without):
+            positions = draws * self._n_rows
+            # `choice` searches a running sum, whose rounding moves a boundary by less than this.
+            doubts = positions * ((self._n_rows + 4) * 2.0**-52)
+            if (np.abs(positions - np.rint(positions)) > doubts).all():
+                return positions.astype(np.int64)
+        ends = [running[-1] for running in self._running_sums(without)]
+        passed = (
+            np.searchsorted(running / ends[-1], draws, side="right")
+            for running in self._running_sums(without)
+        )
+        return sum(passed, np.zeros(len(draws), np.int64))
+
+    def _running_sums(self, without: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
+        carried = 0.0
+        for start in range(0, self._n_rows, _CHUNK_ROWS):
+            stop = min(start + _CHUNK_ROWS, self._n_rows)
+            weights = np.ones(stop - start) if self.values is None else self.values[start:stop]
+            shares = weights / self.total
+            shares[without[(start <= without) & (without < stop)] - start] = 0
+            shares[0] += carried
+            yield np.cumsum(shares, out=shares)
+            carried = shares[-1]
+
+
+def scaled_for_masses(weights: NDArray[np.float64] | None) -> NDArray[np.float64] | None:
+    """Scale by a power of two, so that no mass overflows or underflows for its weight's sake."""
+    return None if weights is None else np.ldexp(weights, -np.frexp(weights.max())[1])

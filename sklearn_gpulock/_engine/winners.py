@@ -1,0 +1,76 @@
+"""Keeps the best of a job's restarts."""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+from .protocols import (
+    Array,
+    Descent,
+    DeviceArray,
+    Fit,
+    FuzzyQuality,
+    Progress,
+    Quality,
+    Run,
+    Source,
+    Status,
+)
+from .survey import frame_around
+
+# Fuzzy runs that reach one optimum differ by rounding and by where they stopped. A later one must
+# gain more than this fraction, or that noise would decide how the clusters are numbered.
+_OBJECTIVE_TIE = 1e-5
+
+
+class Clustering(NamedTuple):
+    centers: Array
+    cluster_weights: Array
+    progress: Progress
+    labels: DeviceArray
+    quality: Quality
+    fuzzy_quality: FuzzyQuality | None = None
+
+
+class LowestInertia:
+    def __init__(self, source: Source, fit: Fit) -> None:
+        self._source, self._fit = source, fit
+        self._best: Clustering | None = None
+
+    def offer(self, run: Descent, progress: Progress) -> None:
+        source, best, centers = self._source, self._best, run.centers()
+        # A shift of 0 may have underflowed, so only settled labels vouch for unmoved centres.
+        unmoved = progress.status == Status.LABELS_SETTLED and progress.shift == 0
+        labels, quality = source.assess(centers, cast(Run, run).labels() if unmoved else None)
+        # The same partition under other names can differ in inertia by rounding alone.
+        if best is None or (
+            quality.inertia < best.quality.inertia
+            and not source.same_partition(labels, best.labels, self._fit.n_clusters)
+        ):
+            self._best = Clustering(centers, run.cluster_weights(), progress, labels, quality)
+
+    def result(self) -> Clustering:
+        assert self._best is not None, "a job has at least one run"
+        return self._best
+
+
+class LowestObjective:
+    """Compares the runs without labels, and labels the rows for the winner alone."""
+
+    def __init__(self, source: Source, fit: Fit, m: float) -> None:
+        self._source, self._survey, self._m = source, fit.survey, m
+        self._best: tuple[Callable[[], FuzzyQuality], Array, Array, Progress] | None = None
+
+    def offer(self, run: Descent, progress: Progress) -> None:
+        centers, best = run.centers(), self._best
+        measure = self._source.fuzzy_quality(centers, self._m)
+        if best is None or measure().objective < best[0]().objective * (1 - _OBJECTIVE_TIE):
+            self._best = (measure, centers, run.cluster_weights(), progress)
+
+    def result(self) -> Clustering:
+        assert self._best is not None, "a job has at least one run"
+        source, survey, (measure, centers) = self._source, self._survey, self._best[:2]
+        # Fuzzy centres can end far closer together than the rows are.
+        source.prepare(frame_around(centers, survey.frame), survey.peak)
+        labels, quality = source.assess(centers, None)
+        source.prepare(survey.frame, survey.peak)
+        return Clustering(*self._best[1:], labels, quality, measure())
