@@ -37,6 +37,8 @@ class Placement(NamedTuple):
     runs_at_once: int = 1
     """How many restarts, or fits of one `fit_many`, are merged."""
     streaming: Streaming | None = None
+    init: str | None = None
+    """The seeding that runs in place of the one that was asked for."""
 
 
 def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -> Placement:
