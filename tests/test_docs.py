@@ -1,0 +1,41 @@
+"""The code in the README, the manual and the docstrings runs. `make docs` runs the gallery."""
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+
+import sklearn_gpulock
+
+from .estimators.helpers import run_python
+
+ROOT = Path(__file__).parents[1]
+PYTHON_BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def code_in(page):
+    return "\n".join(PYTHON_BLOCK.findall(page.read_text(encoding="utf-8")))
+
+
+PAGES = [ROOT / "README.md", *filter(code_in, sorted(ROOT.glob("docs/*.md")))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs_without_warnings(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_python(code_in(page), PYTHONWARNINGS="error::UserWarning")
+
+
+@pytest.mark.parametrize("name", sklearn_gpulock.__all__)
+def test_docstring_examples(name):
+    runner = doctest.DocTestRunner(verbose=False)
+    for test in doctest.DocTestFinder().find(getattr(sklearn_gpulock, name), module=False):
+        runner.run(test)
+    assert runner.failures == 0
+
+
+def test_the_readme_links_to_files_that_exist():
+    targets = re.findall(r"]\(([^)#]+)", (ROOT / "README.md").read_text(encoding="utf-8"))
+    assert targets
+    assert [target for target in targets if not (ROOT / target).exists()] == []
