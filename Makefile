@@ -6,17 +6,27 @@ VENV ?= .venv
 CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
 	| awk -F. 'NR == 1 && /^[0-9]+[.]/ { print ($$1 >= 580 ? "cuda13" : "cuda12") }')
 
+TEST_EXTRAS := test
 BIN := $(VENV)/bin
 CUDA := $(addprefix $(VENV)/.has-,$(CUDA_EXTRA))
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest docs lint
 .NOTPARALLEL:
 
 demo: $(VENV)/.has-demo $(CUDA)
 	$(BIN)/python examples/quantize_colors.py
 
-test: $(VENV)/.has-test $(CUDA)
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+test: $(VENV)/.has-$(TEST_EXTRAS) $(CUDA)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(PYTEST_ARGS)
+
+# In a venv of its own, without CuPy. The kernels' tests do not depend on these versions.
+test-oldest:
+	$(MAKE) test VENV=$(VENV)-oldest TEST_EXTRAS=test,oldest CUDA_EXTRA= \
+		PYTEST_ARGS="--ignore tests/cuda $(PYTEST_ARGS)"
+
+docs: $(VENV)/.has-docs $(CUDA)
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs
+	@echo "Open build/docs/index.html"
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
