@@ -21,6 +21,11 @@ def home_gpu(array: Any) -> int | None:
     return int(number) if kind in _DLPACK_GPU_TYPES else None
 
 
+def is_lazy(value: Any) -> bool:
+    """Say whether `value` is a Dask collection, without importing Dask."""
+    return type(value).__module__.startswith("dask")
+
+
 def to_host(array: Any) -> Any:
     """Copy a GPU array to NumPy, and pass anything else through."""
     if home_gpu(array) is None:
