@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import sklearn_gpulock
+from sklearn_gpulock import metrics
 
 from .estimators.helpers import run_python
 
@@ -19,6 +20,7 @@ def code_in(page):
 
 
 PAGES = [ROOT / "README.md", *filter(code_in, sorted(ROOT.glob("docs/*.md")))]
+PUBLIC = [getattr(module, name) for module in (sklearn_gpulock, metrics) for name in module.__all__]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -27,10 +29,12 @@ def test_the_code_on_a_page_runs_without_warnings(page, tmp_path, monkeypatch):
     run_python(code_in(page), PYTHONWARNINGS="error::UserWarning")
 
 
-@pytest.mark.parametrize("name", sklearn_gpulock.__all__)
-def test_docstring_examples(name):
+@pytest.mark.parametrize(
+    "public", list(filter(callable, PUBLIC)), ids=lambda public: public.__name__
+)
+def test_docstring_examples(public):
     runner = doctest.DocTestRunner(verbose=False)
-    for test in doctest.DocTestFinder().find(getattr(sklearn_gpulock, name), module=False):
+    for test in doctest.DocTestFinder().find(public, module=False):
         runner.run(test)
     assert runner.failures == 0
 
