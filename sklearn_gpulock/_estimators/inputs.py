@@ -45,9 +45,10 @@ def in_kind_of(X: Any, result: DeviceArray) -> Any:
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """Return `X` as a float32 or float64 NumPy, CSR or CuPy matrix, without needless copies.
+    """Return `X` as a NumPy, CuPy or CSR matrix, without needless copies.
 
-    The values are checked later, by the device that reads them anyway.
+    An array of numbers keeps its dtype, and is read as `working_dtype` a chunk at a time. The
+    values are checked later, by the device that reads them anyway.
     """
     if home_gpu(X) is not None:
         from .._cuda.transfer import borrow_matrix
@@ -62,14 +63,14 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("Input X contains masked values. Drop those rows or fill them in.")
-    if isinstance(X, np.ndarray) and not X.dtype.isnative:
-        X = X.astype(X.dtype.newbyteorder())  # or byte-swapped float32 would become float64
+    if type(X).__module__.startswith("cupyx."):
+        X = X.get()  # a sparse matrix on the GPU is checked and laid out on the host
     rows = validate_data(
         estimator,
         X,
         reset=reset,
         accept_sparse="csr",
-        dtype=np.float32 if _is_polars_float32(X) else [np.float64, np.float32],
+        dtype=_accepted_dtypes(X),
         ensure_all_finite=False,
     )
     if sparse.issparse(rows) and not rows.has_canonical_format:
@@ -80,7 +81,14 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
 def working_dtype(rows: Any) -> np.dtype[Any]:
     """Return the type in which checked rows are clustered."""
-    return np.dtype(np.float32 if rows.dtype == np.float32 else np.float64)
+    return np.dtype(np.float32 if rows.dtype.type is np.float32 else np.float64)
+
+
+def _accepted_dtypes(X: Any) -> Any:
+    """Return the `dtype` argument of scikit-learn's `check_array`."""
+    if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
+        return None
+    return np.float32 if _is_polars_float32(X) else [np.float64, np.float32]
 
 
 def _is_polars_float32(X: Any) -> bool:

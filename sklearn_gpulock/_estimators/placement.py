@@ -1,7 +1,8 @@
 """Plans a job and opens its rows on the chosen device. CuPy is imported only if that is a GPU."""
 
-from contextlib import AbstractContextManager
-from functools import cache
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from typing import Any
 
 import joblib
@@ -9,9 +10,13 @@ from scipy import sparse
 
 from .._cpu import open_rows as open_cpu_rows
 from .._cuda import discovery
+from .._engine.footprint import Streaming
 from .._engine.plan import Placement, place
 from .._engine.problem import Machine, NoUsableGpuError, Problem, Work, dtype_on_gpu
 from .._engine.protocols import Array, Source
+from .._sources.blocks import Reading
+from .._sources.source import BlockSource
+from .._sources.streamed import StreamedBlocks
 from .inputs import home_gpu, to_host
 
 
@@ -49,4 +54,18 @@ def open_source(
     from .._cuda.opening import open_rows as open_gpu_rows
 
     gpu = int(placement.plan.device.removeprefix("cuda:"))
+    if placement.streaming is not None:
+        return _open_streamed(rows, weights, Reading(dtype, is_spherical), gpu, placement.streaming)
     return open_gpu_rows(rows, weights, dtype, is_spherical, gpu)
+
+
+@contextmanager
+def _open_streamed(
+    rows: Any, weights: Array | None, reading: Reading, gpu: int, streaming: Streaming
+) -> Iterator[Source]:
+    from .._cuda.feed import open_feed
+    from .._cuda.opening import open_rows as open_gpu_rows
+
+    with open_feed(rows, gpu, streaming) as feed:
+        open_block = partial(open_gpu_rows, gpu=gpu)
+        yield BlockSource(StreamedBlocks(rows, weights, reading, feed, open_block, to_host))
