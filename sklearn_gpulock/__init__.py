@@ -3,6 +3,8 @@
 from . import metrics
 from ._estimators.fuzzy import FuzzyCMeansLock
 from ._estimators.kmeans import KMeansLock
+from ._estimators.many import fit_many
+from ._versions import show_versions
 
-__all__ = ["FuzzyCMeansLock", "KMeansLock", "metrics"]
+__all__ = ["FuzzyCMeansLock", "KMeansLock", "fit_many", "metrics", "show_versions"]
 __version__ = "0.1.0"

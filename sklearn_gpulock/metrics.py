@@ -3,7 +3,7 @@
 Each is a scorer, ``f(estimator, X, y=None)``, so it can be passed as ``scoring=`` to
 :class:`~sklearn.model_selection.GridSearchCV`. `estimator` is a fitted model, a pipeline that ends
 in one, or a fitted search over either. `y` is ignored. The work is done in chunks, on the device
-on which the model would predict.
+on which the model would predict. With ``metric="cosine"``, rows of zeros are left out.
 """
 
 import math
@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ._engine.protocols import Source
 from ._estimators.fuzzy import FuzzyCMeansLock
 from ._estimators.kmeans import KMeansLock
 
@@ -34,7 +35,7 @@ def partition_coefficient(estimator: Any, X: Any, y: Any = None) -> float:
     model, X = _fuzzy_model(estimator, X, "partition_coefficient")
     with model._open_fitted(X) as (source, centers):
         quality = source.fuzzy_quality(centers, model._exponent())()
-        return quality.squared_memberships / source.shape[0]
+        return quality.squared_memberships / _n_scored(source)
 
 
 def modified_partition_coefficient(estimator: Any, X: Any, y: Any = None) -> float:
@@ -54,7 +55,7 @@ def neg_partition_entropy(estimator: Any, X: Any, y: Any = None) -> float:
     """
     model, X = _fuzzy_model(estimator, X, "neg_partition_entropy")
     with model._open_fitted(X) as (source, centers):
-        return -source.entropy(centers, model._exponent()) / source.shape[0]
+        return -source.entropy(centers, model._exponent()) / _n_scored(source)
 
 
 def neg_xie_beni(estimator: Any, X: Any, y: Any = None) -> float:
@@ -66,7 +67,9 @@ def neg_xie_beni(estimator: Any, X: Any, y: Any = None) -> float:
     model, X = _fuzzy_model(estimator, X, "neg_xie_beni")
     n_clusters = _several_clusters(model, "neg_xie_beni")
     with model._open_fitted(X) as (source, centers):
-        compactness = source.fuzzy_quality(centers, model._exponent())().objective / source.shape[0]
+        compactness = source.fuzzy_quality(centers, model._exponent())().objective / _n_scored(
+            source
+        )
     separation = min(
         float(cdist(centers[:index], centers[[index]], "sqeuclidean").min())
         for index in range(1, n_clusters)
@@ -89,7 +92,13 @@ def simplified_silhouette(estimator: Any, X: Any, y: Any = None) -> float:
         )
     _several_clusters(model, "simplified_silhouette")
     with model._open_fitted(X) as (source, centers):
-        return source.silhouette(centers) / source.shape[0]
+        return source.silhouette(centers) / _n_scored(source)
+
+
+def _n_scored(source: Source) -> int:
+    if not source.weights.n_positive:
+        raise ValueError("With metric='cosine', X needs a row that is not zero.")
+    return source.weights.n_positive
 
 
 def _final_model(estimator: Any, X: Any) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """The NumPy back end."""
 
-from .source import open_rows
+from .opening import open_rows
+from .threads import stopped_by
 
-__all__ = ["open_rows"]
+__all__ = ["open_rows", "stopped_by"]

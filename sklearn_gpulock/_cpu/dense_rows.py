@@ -1,13 +1,14 @@
 """Rows in a NumPy array of any layout, read a block at a time."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 
 from .._engine.fixed_point import Grid
 from .._engine.protocols import Array
+from .._engine.sphere import unit_rows
 from .._engine.survey import FeatureSummary
 from .rows import Selection
 
@@ -20,13 +21,19 @@ _FEW_DIGITS = 2048
 class DenseRows:
     is_sparse = False
 
-    def __init__(self, X: Array) -> None:
-        self._X = np.asarray(X)
+    def __init__(self, X: Array, dtype: np.dtype[Any], lengths: Array | None) -> None:
+        self._X, self._lengths = np.asarray(X), lengths
         self.shape = (X.shape[0], X.shape[1])
-        self.dtype = X.dtype
+        self.dtype = dtype
         self.width = self.shape[1]
 
     def read(self, selection: Selection) -> Array:
+        block = self._read_as_stored(selection)
+        if self._lengths is None:
+            return block.astype(self.dtype, copy=False)
+        return unit_rows(block, self.dtype, self._lengths[selection])
+
+    def _read_as_stored(self, selection: Selection) -> Array:
         X = self._X
         if isinstance(selection, slice):
             # BLAS needs aligned values, adjacent along one axis.

@@ -1,7 +1,6 @@
 """Rows in host memory, dense or sparse, as a `Source`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,6 @@ from .._engine.protocols import (
     FuzzyQuality,
     Progress,
     Quality,
-    Resident,
     same_partition,
 )
 from .._engine.survey import FeatureSummary, Frame
@@ -32,30 +30,26 @@ from .rows import Rows, read_dense
 from .run import CpuRun
 from .seeding import POTENTIAL_SPARE_BITS, GreedySeeding
 from .sparse_rows import SparseRows
-from .threads import Workers, chunks, open_workers
+from .threads import Workers, chunks
 
 # By item size: how many bits of a float64 distance may cancel without showing in the result.
 _SPARE_BITS = {4: 22, 8: 10}
 
 
-@contextmanager
-def open_rows(
-    X: Any, weights: Array | None, dtype: Any = None, is_spherical: bool = False
-) -> Iterator[Resident]:
-    """Open a float32 or float64 NumPy array of any layout, or canonical CSR, without copying it."""
-    with open_workers() as workers:
-        yield CpuSource(_stored_rows(X.astype(dtype or X.dtype, copy=False)), weights, workers)
-
-
-def _stored_rows(X: Any) -> Rows:
-    return SparseRows(X) if sparse.issparse(X) else DenseRows(X)
+def stored_rows(X: Any, dtype: Any = None, lengths: Array | None = None) -> Rows:
+    """Return rows that are read as `dtype`, and as unit vectors if their `lengths` are given."""
+    return (SparseRows if sparse.issparse(X) else DenseRows)(X, np.dtype(dtype or X.dtype), lengths)
 
 
 class CpuSource:
     """Implements `Resident`, which documents the methods."""
 
-    def __init__(self, rows: Rows, weights: Array | None, workers: Workers) -> None:
-        self.shape, self.dtype, self.is_spherical = rows.shape, rows.dtype, False
+    def __init__(
+        self, rows: Rows, weights: Array | None, workers: Workers, is_zero: Array | None = None
+    ) -> None:
+        """Unit rows come with `is_zero`, which marks those that have no direction."""
+        self.shape, self.dtype, self.is_spherical = rows.shape, rows.dtype, is_zero is not None
+        self._is_zero = is_zero if is_zero is not None and is_zero.any() else None
         self.weights, self._weights = HostWeights(weights, rows.shape[0]), weights
         self._frame: Frame | None = None
         self._rows, self._workers = rows, workers
@@ -114,7 +108,7 @@ class CpuSource:
         return np.sum(self._workers.map(remaining, chunks(len(closest), table.row_bytes)), axis=0)
 
     def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
-        askers = CpuSource(_stored_rows(self._rows.read(rows)), None, self._workers)
+        askers = CpuSource(stored_rows(self._rows.read(rows)), None, self._workers)
         askers._labeller = Labeller(askers._rows, self._workers, self._origin, self._scale)
         return askers.own_distances(read_dense(self._rows, others))
 
@@ -131,10 +125,10 @@ class CpuSource:
         return [run.progress() for run in runs]
 
     def nearest(self, centers: Array) -> Array:
-        return self._labeller.nearest(centers)
+        return self._with_zero_rows_first(self._labeller.nearest(centers))
 
     def assess(self, centers: Array, known: Array | None) -> tuple[Array, Quality]:
-        labels = self.nearest(centers) if known is None else known
+        labels = self.nearest(centers) if known is None else self._with_zero_rows_first(known)
         ruler, is_used = self._rows.ruler(centers), np.zeros(len(centers), bool)
 
         def inertia(part: slice) -> float:
@@ -206,6 +200,10 @@ class CpuSource:
 
     def to_host(self, array: Array) -> Array:
         return array
+
+    def _with_zero_rows_first(self, labels: Array) -> Array:
+        """Give them label 0, in a copy, as a run may still need its own labels."""
+        return labels if self._is_zero is None else np.where(self._is_zero, np.int32(0), labels)
 
     def _tabulate(self, table: DistanceTable, convert: Callable[[Array], Array]) -> Array:
         """Return a (rows, centres) matrix, converted chunk by chunk from squared distances."""

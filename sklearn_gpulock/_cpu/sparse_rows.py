@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._engine.fixed_point import Grid
 from .._engine.protocols import Array
+from .._engine.sphere import unit_rows
 from .._engine.survey import FeatureSummary
 from .rows import Block, Selection
 from .threads import chunks
@@ -17,13 +18,19 @@ from .threads import chunks
 class SparseRows:
     is_sparse = True
 
-    def __init__(self, X: Any) -> None:
-        self._X = sparse.csr_array(X)
+    def __init__(self, X: Any, dtype: np.dtype[Any], lengths: Array | None) -> None:
+        self._X, self._lengths = sparse.csr_array(X), lengths
         self.shape = (int(X.shape[0]), int(X.shape[1]))
-        self.dtype = X.dtype
+        self.dtype = dtype
         self.width = int(X.nnz) // self.shape[0] + 1
 
     def read(self, selection: Selection) -> Block:
+        block = self._read_as_stored(selection)
+        if self._lengths is None:
+            return block.astype(self.dtype, copy=False)
+        return unit_rows(block, self.dtype, self._lengths[selection])
+
+    def _read_as_stored(self, selection: Selection) -> Block:
         X = self._X
         if not isinstance(selection, slice):
             return X[selection]

@@ -3,8 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cached_property, reduce
 from itertools import chain
 from typing import Any, TypeVar
@@ -34,6 +35,8 @@ _LARGEST_CHUNK_BYTES = 2**24
 _WAITING_BYTES = 2**25
 # NumPy copies broadcast operands whose lines are shorter than its buffer, at twice the cost.
 _UFUNC_BUFFER_SIZE = 512
+
+_stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
 
 
 def chunks(n_rows: int, row_bytes: int, result_bytes: int = 0) -> list[slice]:
@@ -65,6 +68,7 @@ class Workers:
         self._allowed_threads = min(n_threads, _MOST_THREADS)
         self._pool: ThreadPoolExecutor | None = None
         self._helper = threading.local()
+        self._stop_signal = _stop_signal.get()
 
     def shares(self, n_rows: int, row_bytes: int) -> list[slice]:
         """Cut rows evenly among the threads, for work whose result no cut can change."""
@@ -79,6 +83,7 @@ class Workers:
     def map(self, work: Callable[[slice], Result], parts: list[slice]) -> list[Result]:
         """Return `work(part)` for each part, in order. Floating-point errors pass silently."""
         if len(parts) <= 1:
+            self._heed_stop_signal()
             with np.errstate(all="ignore"):
                 return [work(part) for part in parts]
 
@@ -89,6 +94,7 @@ class Workers:
             try:
                 with _numpy_settings():
                     while task := _next_task(waiting):
+                        self._heed_stop_signal()
                         results[task[0]] = work(task[1])
             finally:
                 waiting.clear()  # after an error or Ctrl-C, the others stop at their next chunk
@@ -126,6 +132,10 @@ class Workers:
         """Counting the usable cores reads files, so it waits until there is work to share."""
         return 1 if self._allowed_threads == 1 else min(self._allowed_threads, joblib.cpu_count())
 
+    def _heed_stop_signal(self) -> None:
+        if self._stop_signal is not None and self._stop_signal.is_set():
+            raise CancelledError
+
     def _call_helpers(self, drain: Callable[[], None], most: int) -> list[Future[None]]:
         if self._n_threads == 1:
             return []
@@ -150,6 +160,16 @@ def open_workers() -> Iterator[Workers]:
             yield workers
         finally:
             workers.close()
+
+
+@contextmanager
+def stopped_by(signal: threading.Event) -> Iterator[None]:
+    """Let another thread end the jobs that are opened inside. Ctrl-C reaches only the main one."""
+    token = _stop_signal.set(signal)
+    try:
+        yield
+    finally:
+        _stop_signal.reset(token)
 
 
 @contextmanager

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
 from .protocols import Array, Descent, Fit, Progress, Run, Source, Status
 from .relocation import relocate_empty_clusters
 from .winners import Clustering, LowestInertia, LowestObjective
+
+
+class Watcher(Protocol):
+    """Is told when each run and, inside it, each iteration begins and ends."""
+
+    def begin(self, name: str, most_steps: int, centers: Array, n_iter: int) -> None: ...
+
+    def end(self, centers: Array, n_iter: int) -> bool:
+        """Return whether the run's other iterations, or the job's other runs, are to be skipped."""
 
 
 class Job(NamedTuple):
@@ -18,6 +27,12 @@ class Job(NamedTuple):
     runs_at_once: int = 1
     """The most runs, of this job and of others, that are merged."""
     verbose: bool = False
+    watcher: Watcher | None = None
+
+    @property
+    def is_followed(self) -> bool:
+        """Whether it runs unmerged, and the host looks at every iteration."""
+        return self.verbose or self.watcher is not None
 
 
 def run_jobs(source: Source, jobs: Sequence[Job]) -> Iterator[Clustering]:
@@ -27,17 +42,22 @@ def run_jobs(source: Source, jobs: Sequence[Job]) -> Iterator[Clustering]:
         for index, (fit, *_) in enumerate(jobs)
     }
     for group in _merged_groups(jobs):
-        starts = [(jobs[index].seed(), jobs[index].fit) for index, _ in group]
-        stopped = _descend(source, starts, jobs[group[0][0]].verbose)
+        if group[0][0] not in winners:
+            continue  # its watcher has ended it
+        if (first := jobs[group[0][0]]).is_followed:
+            stopped, is_ended = _descend_in_steps(source, first)
+        else:
+            starts = [(jobs[index].seed(), jobs[index].fit) for index, _ in group]
+            stopped, is_ended = _descend(source, starts), False
         for index, restart in group:
             winners[index].offer(*stopped.pop(0))  # frees each run before the next allocates
-            if restart == jobs[index].n_init - 1:
+            if is_ended or restart == jobs[index].n_init - 1:
                 yield winners.pop(index).result()
 
 
 def hard_update(source: Source, fit: Fit, centers: Array) -> Array:
     """Return the centres after one iteration of k-means."""
-    ((run, _),) = _descend(source, [(centers, replace(fit, max_iter=1, m=None))], verbose=False)
+    ((run, _),) = _descend(source, [(centers, replace(fit, max_iter=1, m=None))])
     return run.centers()
 
 
@@ -46,7 +66,7 @@ def _merged_groups(jobs: Sequence[Job]) -> Iterator[list[tuple[int, int]]]:
     group: list[tuple[int, int]] = []
     room = 0
     for index, job in enumerate(jobs):
-        most = 1 if job.verbose else job.runs_at_once
+        most = 1 if job.is_followed else job.runs_at_once
         for restart in range(job.n_init):
             if group and len(group) >= min(room, most):
                 yield group
@@ -57,42 +77,59 @@ def _merged_groups(jobs: Sequence[Job]) -> Iterator[list[tuple[int, int]]]:
         yield group
 
 
-def _descend(
-    source: Source, starts: Sequence[tuple[Array, Fit]], verbose: bool
-) -> list[tuple[Descent, Progress]]:
+def _descend(source: Source, starts: Sequence[tuple[Array, Fit]]) -> list[tuple[Descent, Progress]]:
     """Iterate from each set of centres, merged, until all have stopped."""
-    if verbose:
-        print("Initialization complete")
-    fits: dict[Descent, Fit] = {
-        (source.start if fit.m is None else source.start_fuzzy)(centers, fit): fit
-        for centers, fit in starts
-    }
+    fits = {_start(source, centers, fit): fit for centers, fit in starts}
     progress = dict.fromkeys(fits, Progress())
     while running := [run for run in fits if progress[run].status == Status.RUNNING]:
-        if verbose:
-            reached = [_iterate_aloud(source, fits[run], run) for run in running]
-        else:
-            left = max(fits[run].max_iter - progress[run].n_iter for run in running)
-            reached = source.advance(running, left)
-        for run, latest in zip(running, reached, strict=True):
-            progress[run] = latest
-            if latest.status == Status.EMPTY_CLUSTER:
-                progress[run] = relocate_empty_clusters(source, cast(Run, run), fits[run], latest)
-            if verbose:
-                _report_convergence(progress[run], fits[run])
+        left = max(fits[run].max_iter - progress[run].n_iter for run in running)
+        for run, latest in zip(running, source.advance(running, left), strict=True):
+            progress[run] = _unpaused(source, run, fits[run], latest)
     return list(progress.items())
 
 
-def _iterate_aloud(source: Source, fit: Fit, run: Descent) -> Progress:
-    run.sweep()
-    iteration, centers = run.progress().n_iter, run.centers()
+def _descend_in_steps(source: Source, job: Job) -> tuple[list[tuple[Descent, Progress]], bool]:
+    """Make one run as `_descend` would, and say whether the watcher wants no more."""
+    fit, watcher, centers = job.fit, job.watcher or _NoWatcher(), job.seed()
+    if job.verbose:
+        print("Initialization complete")
+    run, progress, is_ended = _start(source, centers, fit), Progress(), False
+    watcher.begin("run", fit.max_iter, centers, 0)
+    while progress.status == Status.RUNNING and not is_ended:
+        watcher.begin("iteration", 0, centers, progress.n_iter)
+        (latest,) = source.advance([run], 1)
+        if job.verbose:
+            print(f"Iteration {progress.n_iter}, {_describe_cost(source, run, fit, centers)}.")
+        progress = _unpaused(source, run, fit, latest)
+        centers = run.centers()
+        is_ended = watcher.end(centers, progress.n_iter)
+    if job.verbose:
+        _report_convergence(progress, fit)
+    return [(run, progress)], watcher.end(centers, progress.n_iter)
+
+
+class _NoWatcher:
+    def begin(self, name: str, most_steps: int, centers: Array, n_iter: int) -> None:
+        pass
+
+    def end(self, centers: Array, n_iter: int) -> bool:
+        return False
+
+
+def _start(source: Source, centers: Array, fit: Fit) -> Descent:
+    return source.start(centers, fit) if fit.m is None else source.start_fuzzy(centers, fit)
+
+
+def _unpaused(source: Source, run: Descent, fit: Fit, progress: Progress) -> Progress:
+    if progress.status == Status.EMPTY_CLUSTER:
+        return relocate_empty_clusters(source, cast(Run, run), fit, progress)
+    return progress
+
+
+def _describe_cost(source: Source, run: Descent, fit: Fit, swept_centers: Array) -> str:
     if fit.m is None:
-        cost = f"inertia {source.assess(centers, cast(Run, run).labels())[1].inertia}"
-    else:
-        cost = f"objective {source.fuzzy_quality(centers, fit.m)().objective}"
-    print(f"Iteration {iteration}, {cost}.")
-    run.update()
-    return run.progress()
+        return f"inertia {source.assess(swept_centers, cast(Run, run).labels())[1].inertia}"
+    return f"objective {source.fuzzy_quality(swept_centers, fit.m)().objective}"
 
 
 def _report_convergence(progress: Progress, fit: Fit) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
+from .online import History, history_after
 from .protocols import (
     Array,
     Descent,
@@ -24,7 +25,7 @@ _OBJECTIVE_TIE = 1e-5
 
 class Clustering(NamedTuple):
     centers: Array
-    cluster_weights: Array
+    history: History
     progress: Progress
     labels: DeviceArray
     quality: Quality
@@ -46,7 +47,8 @@ class LowestInertia:
             quality.inertia < best.quality.inertia
             and not source.same_partition(labels, best.labels, self._fit.n_clusters)
         ):
-            self._best = Clustering(centers, run.cluster_weights(), progress, labels, quality)
+            history = history_after(run, self._fit)
+            self._best = Clustering(centers, history, progress, labels, quality)
 
     def result(self) -> Clustering:
         assert self._best is not None, "a job has at least one run"
@@ -57,18 +59,18 @@ class LowestObjective:
     """Compares the runs without labels, and labels the rows for the winner alone."""
 
     def __init__(self, source: Source, fit: Fit, m: float) -> None:
-        self._source, self._survey, self._m = source, fit.survey, m
-        self._best: tuple[Callable[[], FuzzyQuality], Array, Array, Progress] | None = None
+        self._source, self._fit, self._m = source, fit, m
+        self._best: tuple[Callable[[], FuzzyQuality], Array, History, Progress] | None = None
 
     def offer(self, run: Descent, progress: Progress) -> None:
         centers, best = run.centers(), self._best
         measure = self._source.fuzzy_quality(centers, self._m)
         if best is None or measure().objective < best[0]().objective * (1 - _OBJECTIVE_TIE):
-            self._best = (measure, centers, run.cluster_weights(), progress)
+            self._best = (measure, centers, history_after(run, self._fit), progress)
 
     def result(self) -> Clustering:
         assert self._best is not None, "a job has at least one run"
-        source, survey, (measure, centers) = self._source, self._survey, self._best[:2]
+        source, survey, (measure, centers) = self._source, self._fit.survey, self._best[:2]
         # Fuzzy centres can end far closer together than the rows are.
         source.prepare(frame_around(centers, survey.frame), survey.peak)
         labels, quality = source.assess(centers, None)

@@ -1,11 +1,7 @@
 """What the two estimators share: everything but their parameters and their objective."""
 
-import copy
-import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,30 +12,35 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._engine.loop import Job, hard_update, run_jobs
-from .._engine.problem import Work
-from .._engine.protocols import Array, Fit, Source
-from .._engine.seeding import NAMED_INITS
-from .._engine.set_up import set_up_prediction, survey_rows
+from .._engine.caller import warn_caller
+from .._engine.protocols import Array, Source
+from .._engine.set_up import set_up_prediction
 from .._engine.winners import Clustering
-from .inputs import check_centers, check_rows, check_weights, home_gpu, in_kind_of, working_dtype
-from .parameters import SHARED_PARAMETERS, check_parameters
+from .batches import fit_batch
+from .callbacks import CallbackSupportMixin, has_callbacks, hook_data, report_fit
+from .fitting import fit_all, restored_on_failure
+from .inputs import check_rows, check_weights, in_kind_of, working_dtype
+from .parameters import check_parameters
 from .persistence import from_stored, to_stored
-from .placement import open_source, place_fit, place_prediction
+from .placement import open_source, place_prediction
 
-_AUTO_RESTARTS = 10
+_KNOWN_BEFORE_THE_WORK = ("n_features_in_", "feature_names_in_", "plan_")
 
 
 class CenterClusterer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator, ABC
+    CallbackSupportMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    ClusterMixin,
+    BaseEstimator,
 ):
     """Fits and applies a set of centres."""
 
-    _own_parameters: ClassVar[tuple[str, ...]]
-    """What `fit` checks besides `SHARED_PARAMETERS`."""
+    _parameter_names: ClassVar[tuple[str, ...]]
+    """What `fit` checks."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
@@ -58,101 +59,86 @@ class CenterClusterer(
         self : object
             The fitted estimator. A fit that fails leaves it as it was.
         """
-        draft = copy.copy(self)
-        draft._fit(X, sample_weight)
-        self.__dict__ = draft.__dict__
+        fit_all([self], X, y, sample_weight)
         return self
 
-    def _fit(self, X: Any, sample_weight: Any) -> None:
-        check_parameters(self, SHARED_PARAMETERS + self._own_parameters)
-        rows = check_rows(self, X, reset=True)
-        n_rows, n_clusters = rows.shape[0], int(self.n_clusters)
-        if n_rows < n_clusters:
-            raise ValueError(f"n_samples={n_rows} should be >= n_clusters={n_clusters}.")
-        weights = check_weights(sample_weight, n_rows)
-        seed, n_init = self._seeding(rows if home_gpu(X) is None else X, rows)
-        m = self._exponent()
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Update the centres from one batch of rows.
 
-        dtype, max_iter = working_dtype(rows), int(self.max_iter)
-        init = self.init if isinstance(self.init, str) else None
-        work = Work(n_clusters, m, max_iter, init, n_init, is_spherical=False)
-        placement = place_fit(rows, dtype, work, self.device, self.lock_strategy)
-        self.plan_ = plan = placement.plan
-        with open_source(placement, rows, weights, dtype, is_spherical=False) as source:
-            survey = survey_rows(source)
-            threshold = float(self.tol) * survey.summary.mean_variance(n_rows)
-            fit = Fit(
-                n_clusters, max_iter, threshold, survey, m, plan.lock_strategy, self.lock_type
-            )
-            start = partial(seed, source, fit)
-            job = Job(fit, start, n_init, placement.runs_at_once, bool(self.verbose))
-            (best,) = run_jobs(source, [job])
-            total_weight = source.weights.total
-            self.labels_ = in_kind_of(X, best.labels)
-        self.cluster_centers_ = best.centers
-        self.inertia_ = best.quality.inertia
-        self.n_iter_ = best.progress.n_iter
-        self._conclude(best, total_weight)
+        The batch is shared out among the current centres once. Each centre then becomes the
+        weighted mean of all that it has been given so far, by :meth:`fit` too, as in
+        :class:`~sklearn.cluster.MiniBatchKMeans` without reassignment.
+
+        On an unfitted estimator the batch also supplies the starting centres, once whatever
+        `n_init` is, so it needs at least `n_clusters` rows. Later batches may have any size. The
+        number of centres, their dtype and the metric stay as they are until the next :meth:`fit`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+            The batch.
+        y : Ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A non-negative weight for each row.
+
+        Returns
+        -------
+        self : object
+            The updated estimator. `labels_`, `inertia_` and the other measures describe this batch
+            under the new centres, and `n_iter_` is 1. A call that fails leaves it as it was.
+
+        Examples
+        --------
+        >>> from sklearn_gpulock import KMeansLock
+        >>> model = KMeansLock(2, init=[[0.0], [10.0]]).partial_fit([[1.0], [11.0]])
+        >>> model.partial_fit([[3.0]]).cluster_centers_.ravel().tolist()
+        [2.0, 11.0]
+        """
+        with restored_on_failure([self]):
+            if has_callbacks(self):
+                data = hook_data(X, y, sample_weight)
+                report_fit(
+                    self, "partial_fit", 0, data, lambda _: fit_batch(self, X, sample_weight)
+                )
+            else:
+                fit_batch(self, X, sample_weight)
+        return self
 
     def _exponent(self) -> float | None:
         """Return the fuzzy exponent, or None for k-means."""
         return None
 
-    @abstractmethod
-    def _conclude(self, best: Clustering, total_weight: float) -> None:
-        """Set any further attributes, and warn about what is wrong with the fit."""
+    def _is_spherical(self) -> bool:
+        """Go by the metric of the fit, unless the centres were assigned without one."""
+        return getattr(self, "_fitted_metric", self.metric) == "cosine"
 
-    def _warn_of_unused_clusters(self, best: Clustering) -> None:
+    def _record(self, result: Clustering, labels: Any, total_weight: float) -> None:
+        self.cluster_centers_, self.labels_ = result.centers, labels
+        self.inertia_, self.n_iter_ = result.quality.inertia, result.progress.n_iter
+        self._history = tuple(result.history)  # a plain tuple, so that pickles name no class
+
+    def _forget_results(self) -> None:
+        for name in list(vars(self)):
+            if name.endswith("_") and name not in _KNOWN_BEFORE_THE_WORK:
+                delattr(self, name)
+
+    def _warn_about(self, best: Clustering, total_weight: float) -> None:
+        """Say what is wrong with a fit."""
         if (n_used := np.count_nonzero(best.quality.is_used)) < len(best.centers):
-            warnings.warn(
+            warn_caller(
                 f"Number of distinct clusters ({n_used}) found smaller than "
                 f"n_clusters ({len(best.centers)}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
-
-    def _seeding(self, X: Any, rows: Any) -> tuple[Callable[[Source, Fit], Array], int]:
-        """Return what makes one set of starting centres, and how often to call it."""
-        init, n_clusters = self.init, int(self.n_clusters)
-        random_state = check_random_state(self.random_state)
-
-        if isinstance(init, str):
-
-            def draw(source: Source, fit: Fit) -> Array:
-                centers = NAMED_INITS[init](source, n_clusters, random_state)
-                # These are rows, and a fuzzy centre that sits on a row can stay stuck there.
-                return centers if fit.m is None else hard_update(source, fit, centers)
-
-            return draw, self._restarts(_AUTO_RESTARTS if init == "random" else 1)
-
-        if callable(init):
-
-            def call_init(*_: object) -> Array:
-                centers = init(X, n_clusters, random_state=random_state)
-                return check_centers(centers, n_clusters, rows)
-
-            return call_init, self._restarts(_AUTO_RESTARTS)
-
-        given = check_centers(init, n_clusters, rows)
-        if self._restarts(1) != 1:
-            warnings.warn(
-                "Explicit initial center position passed: performing only one init in "
-                f"{type(self).__name__} instead of n_init={self.n_init}.",
-                RuntimeWarning,
-                stacklevel=4,
-            )
-        return lambda *_: given, 1
-
-    def _restarts(self, if_auto: int) -> int:
-        return if_auto if self.n_init == "auto" else int(self.n_init)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Call :meth:`fit` with these arguments and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        return self.fit(X, y, sample_weight=sample_weight).labels_
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Call :meth:`fit` with these arguments and return ``transform(X)``."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
+        return self.fit(X, y, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> Any:
         """Find each row's nearest centre, the lowest index on a tie.
@@ -222,8 +208,9 @@ class CenterClusterer(
         weights = check_weights(sample_weight, rows.shape[0])
         dtype = np.result_type(working_dtype(rows), self.cluster_centers_.dtype)
         centers = np.ascontiguousarray(self.cluster_centers_, dtype)
-        placement = place_prediction(rows, dtype, len(centers), False, self.device)
-        with open_source(placement, rows, weights, dtype, is_spherical=False) as source:
+        is_spherical = self._is_spherical()
+        placement = place_prediction(rows, dtype, len(centers), is_spherical, self.device)
+        with open_source(placement, rows, weights, dtype, is_spherical) as source:
             set_up_prediction(source, centers, labels_rows)
             yield source, centers
 

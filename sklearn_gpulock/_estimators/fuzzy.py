@@ -1,16 +1,16 @@
 """The fuzzy c-means estimator."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from .._engine.caller import warn_caller
 from .._engine.protocols import Status
 from .._engine.winners import Clustering
 from .base import CenterClusterer
 from .inputs import in_kind_of
-from .parameters import check_parameters
+from .parameters import SHARED_PARAMETERS, check_parameters
 
 # Centres have collapsed if none is farther from their mean than this fraction of the rows'
 # root-mean-square distance to them.
@@ -48,6 +48,8 @@ class FuzzyCMeansLock(CenterClusterer):
         Drives the choice of starting centres.
     transform_to : {"distance", "membership"}, default="distance"
         What :meth:`transform` returns.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows and centres are unit vectors, as for :class:`KMeansLock`.
     lock_strategy : str, default="auto"
         How GPU threads share the centre sums, as for :class:`KMeansLock`. Strategies agree to
         1e-5 of the data's spread. The CPU ignores it.
@@ -90,7 +92,7 @@ class FuzzyCMeansLock(CenterClusterer):
 
     # Pickles then name the public path, and survive a move of this file.
     __module__ = "sklearn_gpulock"
-    _own_parameters = ("m", "transform_to")
+    _parameter_names = (*SHARED_PARAMETERS, "m", "transform_to")
 
     def __init__(
         self,
@@ -104,6 +106,7 @@ class FuzzyCMeansLock(CenterClusterer):
         verbose: int = 0,
         random_state: int | np.random.RandomState | None = None,
         transform_to: str = "distance",
+        metric: str = "euclidean",
         lock_strategy: str = "auto",
         lock_type: str = "spin",
         device: str = "auto",
@@ -117,6 +120,7 @@ class FuzzyCMeansLock(CenterClusterer):
         self.verbose = verbose
         self.random_state = random_state
         self.transform_to = transform_to
+        self.metric = metric
         self.lock_strategy = lock_strategy
         self.lock_type = lock_type
         self.device = device
@@ -160,27 +164,27 @@ class FuzzyCMeansLock(CenterClusterer):
         check_parameters(self, ["m"])  # it may have been set since the fit
         return float(self.m)
 
-    def _conclude(self, best: Clustering, total_weight: float) -> None:
-        assert best.fuzzy_quality is not None, "a fuzzy fit measures its memberships"
-        self.objective_ = best.fuzzy_quality.objective
-        self.partition_coefficient_ = best.fuzzy_quality.squared_memberships / total_weight
+    def _record(self, result: Clustering, labels: Any, total_weight: float) -> None:
+        super()._record(result, labels, total_weight)
+        assert result.fuzzy_quality is not None, "a fuzzy fit measures its memberships"
+        self.objective_ = result.fuzzy_quality.objective
+        self.partition_coefficient_ = result.fuzzy_quality.squared_memberships / total_weight
 
+    def _warn_about(self, best: Clustering, total_weight: float) -> None:
         if _has_collapsed(best, total_weight):
-            warnings.warn(
+            warn_caller(
                 "All centres have collapsed onto the mean of the data, so the clusters mean "
                 f"nothing. Fuzzy c-means does that in many dimensions. Try a lower m than "
                 f"{self.m}, such as {1 + (self._exponent() - 1) / 5:.6g}, or fewer features.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         else:
-            self._warn_of_unused_clusters(best)
+            super()._warn_about(best, total_weight)
         if best.progress.status == Status.OUT_OF_ITERATIONS:
-            warnings.warn(
+            warn_caller(
                 f"The centres were still moving after max_iter={self.max_iter} iterations. "
                 "Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
 

@@ -1,12 +1,13 @@
 """The k-means estimator."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from .._engine.caller import warn_caller
 from .._engine.winners import Clustering
 from .base import CenterClusterer
+from .parameters import SHARED_PARAMETERS
 
 
 class KMeansLock(CenterClusterer):
@@ -40,17 +41,22 @@ class KMeansLock(CenterClusterer):
         Accepted for compatibility. `X` is never modified.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         Accepted for compatibility. Both give Lloyd's result.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows are normalised as they are read, centres are normalised means, and
+        every distance is the Euclidean one between unit vectors. A row of zeros gets label 0 and
+        adds to no sum. A fitted model keeps the metric of its fit.
     lock_strategy : str, default="auto"
         How GPU threads share the centre sums: "global_cluster", "global_dimension",
         "shared_cluster", "shared_dimension", "atomic", "partial_sums", "segmented", or "auto"
-        for the one expected to be fastest. It changes the time and never the result. The CPU
+        for the one predicted to be fastest. It changes the time and never the result. The CPU
         ignores it.
     lock_type : {"spin", "ticket"}, default="spin"
         The lock of the four locking strategies: test-and-test-and-set with back-off, or first
         come, first served.
     device : {"auto", "cpu", "cuda", "cuda:N"}, default="auto"
-        Where to compute. "auto" takes a usable GPU for a named `lock_strategy`, for data
-        already there and for large dense data, and otherwise the CPU.
+        Where to compute, for dense and sparse data alike. "auto" takes a usable GPU for a named
+        `lock_strategy` and for data already there, and otherwise the device that a cost model
+        predicts to be faster.
 
     Attributes
     ----------
@@ -81,7 +87,7 @@ class KMeansLock(CenterClusterer):
 
     # Pickles then name the public path, and survive a move of this file.
     __module__ = "sklearn_gpulock"
-    _own_parameters = ("copy_x", "algorithm")
+    _parameter_names = (*SHARED_PARAMETERS, "copy_x", "algorithm")
 
     def __init__(
         self,
@@ -95,6 +101,7 @@ class KMeansLock(CenterClusterer):
         random_state: int | np.random.RandomState | None = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        metric: str = "euclidean",
         lock_strategy: str = "auto",
         lock_type: str = "spin",
         device: str = "auto",
@@ -108,15 +115,15 @@ class KMeansLock(CenterClusterer):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.metric = metric
         self.lock_strategy = lock_strategy
         self.lock_type = lock_type
         self.device = device
 
-    def _conclude(self, best: Clustering, total_weight: float) -> None:
+    def _warn_about(self, best: Clustering, total_weight: float) -> None:
         if self.algorithm == "elkan" and len(best.centers) == 1:
-            warnings.warn(
+            warn_caller(
                 "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead.",
                 RuntimeWarning,
-                stacklevel=4,
             )
-        self._warn_of_unused_clusters(best)
+        super()._warn_about(best, total_weight)

@@ -11,6 +11,10 @@ import numpy as np
 from .._engine.seeding import NAMED_INITS
 from .._engine.strategies import LOCK_TYPES, STRATEGIES
 
+# The built-in types come first, as asking an abstract class takes ten times as long.
+_INTEGERS, _REALS = (int, Integral), (float, int, Real)
+_DEVICE = re.compile("auto|cpu|cuda(:[0-9]+)?")
+
 
 class _Rule(NamedTuple):
     accepts: Callable[[Any], Any]
@@ -27,35 +31,38 @@ def _one_of(options: Iterable[str]) -> _Rule:
 
 def _integer_from(lowest: int) -> _Rule:
     return _Rule(
-        lambda value: isinstance(value, Integral) and int(value) >= lowest,
+        lambda value: isinstance(value, _INTEGERS) and int(value) >= lowest,
         f"an integer of at least {lowest}",
     )
 
 
-def _either(*rules: _Rule) -> _Rule:
+def _either(one: _Rule, other: _Rule) -> _Rule:
     return _Rule(
-        lambda value: any(rule.accepts(value) for rule in rules),
-        ", or ".join(rule.expected for rule in rules),
+        lambda value: one.accepts(value) or other.accepts(value),
+        f"{one.expected}, or {other.expected}",
     )
 
 
 def _is_array_like(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return True
     return not isinstance(value, str | bytes | Mapping | np.generic) and any(
         hasattr(value, name) for name in ("__len__", "shape", "__array__")
     )
 
 
-_BOOLEAN = _Rule(lambda value: isinstance(value, bool | np.bool_), "a boolean")
+_BOOLEAN = _Rule(lambda value: isinstance(value, (bool, np.bool_)), "a boolean")
 
 _SHARED_RULES = {
     "n_clusters": _integer_from(1),
     "init": _either(
-        _one_of(NAMED_INITS), _Rule(callable, "a callable"), _Rule(_is_array_like, "an array")
+        _one_of(NAMED_INITS),
+        _Rule(lambda value: _is_array_like(value) or callable(value), "a callable, or an array"),
     ),
     "n_init": _either(_integer_from(1), _one_of(["auto"])._replace(expected="'auto'")),
     "max_iter": _integer_from(1),
     "tol": _Rule(
-        lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf,
+        lambda value: isinstance(value, _REALS) and 0 <= float(value) < math.inf,
         "a finite number of at least 0",
     ),
     "verbose": _either(_integer_from(0), _BOOLEAN),
@@ -63,14 +70,15 @@ _SHARED_RULES = {
         lambda value: (
             value is None
             or isinstance(value, np.random.RandomState)
-            or (isinstance(value, Integral) and 0 <= int(value) < 2**32)
+            or (isinstance(value, _INTEGERS) and 0 <= int(value) < 2**32)
         ),
         "None, an integer from 0 to 2**32 - 1 or a numpy.random.RandomState",
     ),
+    "metric": _one_of(["euclidean", "cosine"]),
     "lock_strategy": _one_of(["auto", *STRATEGIES]),
     "lock_type": _one_of(LOCK_TYPES),
     "device": _Rule(
-        lambda value: isinstance(value, str) and re.fullmatch("auto|cpu|cuda(:[0-9]+)?", value),
+        lambda value: isinstance(value, str) and _DEVICE.fullmatch(value),
         "'auto', 'cpu', 'cuda' or 'cuda:N'",
     ),
 }
@@ -81,7 +89,7 @@ _RULES = {
     "copy_x": _BOOLEAN,
     "algorithm": _one_of(["lloyd", "elkan"]),
     "m": _Rule(
-        lambda value: isinstance(value, Real) and 1 < float(value) < math.inf,
+        lambda value: isinstance(value, _REALS) and 1 < float(value) < math.inf,
         "a finite number above 1",
     ),
     "transform_to": _one_of(["distance", "membership"]),

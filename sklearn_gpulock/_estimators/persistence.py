@@ -3,15 +3,18 @@
 from dataclasses import asdict
 from typing import Any
 
-from .._engine.plan import Plan
-from .inputs import to_host
+import numpy as np
 
-FORMAT_VERSION = 1
+from .._engine.online import History, log2_of
+from .._engine.plan import Plan
+from .inputs import is_lazy, to_host
+
+FORMAT_VERSION = 2
 _VERSION_KEY = "_format_version"
 
 
 def to_stored(state: dict[str, Any]) -> dict[str, Any]:
-    stored = {name: to_host(value) for name, value in state.items()}
+    stored = {name: to_host(value) for name, value in state.items() if not is_lazy(value)}
     if "plan_" in stored:
         stored["plan_"] = asdict(stored["plan_"])
     return {**stored, _VERSION_KEY: FORMAT_VERSION}
@@ -25,6 +28,18 @@ def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
             f"This model is stored in format {version}, and this release of sklearn_gpulock reads "
             f"formats up to {FORMAT_VERSION}. Upgrade the package."
         )
+    if version < 2:
+        _upgrade_format_1(state)
     if "plan_" in state:
         state["plan_"] = Plan(**state["plan_"])
     return state
+
+
+def _upgrade_format_1(state: dict[str, Any]) -> None:
+    """It has no metric, and only its labels tell how much each cluster weighs."""
+    state["metric"] = "euclidean"
+    if "cluster_centers_" in state:
+        state["_fitted_metric"] = "euclidean"
+    if "labels_" in state:
+        sizes = np.bincount(state["labels_"], minlength=len(state["cluster_centers_"]))
+        state["_history"] = tuple(History(log2_of(sizes)))
