@@ -39,6 +39,8 @@ class Placement(NamedTuple):
     streaming: Streaming | None = None
     init: str | None = None
     """The seeding that runs in place of the one that was asked for."""
+    for_workers: tuple[Problem, str, str] | None = None
+    """On Dask, the problem, `device` and `lock_strategy` that each worker places for itself."""
 
 
 def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -> Placement:

@@ -1,5 +1,7 @@
 """Turns what users pass into arrays that a back end accepts, and results into their kind."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -45,7 +47,7 @@ def in_kind_of(X: Any, result: DeviceArray) -> Any:
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """Return `X` as a NumPy, CuPy or CSR matrix, without needless copies.
+    """Return `X` as a NumPy, CuPy, CSR or Dask matrix, without needless copies.
 
     An array of numbers keeps its dtype, and is read as `working_dtype` a chunk at a time. The
     values are checked later, by the device that reads them anyway.
@@ -61,21 +63,38 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
         estimator.n_features_in_ = rows.shape[1]
         return rows
 
+    if is_lazy(X):
+        return _check_lazy_rows(estimator, X, reset)
+    return _check_on_host(X, partial(validate_data, estimator, reset=reset))
+
+
+def check_chunk(chunk: Any) -> Any:
+    """Return one chunk of a Dask array as `check_rows` would."""
+    if home_gpu(chunk) is None:
+        return _check_on_host(chunk, check_array)
+    from .._cuda.transfer import borrow_matrix
+
+    return borrow_matrix(chunk)
+
+
+def _check_on_host(X: Any, check: Callable[..., Any]) -> Any:
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
         raise ValueError("Input X contains masked values. Drop those rows or fill them in.")
     if type(X).__module__.startswith("cupyx."):
         X = X.get()  # a sparse matrix on the GPU is checked and laid out on the host
-    rows = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        accept_sparse="csr",
-        dtype=_accepted_dtypes(X),
-        ensure_all_finite=False,
-    )
+    rows = check(X, accept_sparse="csr", dtype=_accepted_dtypes(X), ensure_all_finite=False)
     if sparse.issparse(rows) and not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
+    return rows
+
+
+def _check_lazy_rows(estimator: Any, X: Any, reset: bool) -> Any:
+    from .._sources.dask.arrays import as_matrix
+
+    rows = as_matrix(X)
+    columns = X._meta if hasattr(X, "columns") else np.empty((0, rows.shape[1]))
+    validate_data(estimator, columns, reset=reset, skip_check_array=True)
     return rows
 
 
@@ -97,24 +116,22 @@ def _is_polars_float32(X: Any) -> bool:
     return isinstance(dtypes, list) and set(map(str, dtypes)) == {"Float32"}
 
 
-def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    """Return float64 weights on the host, or None if every row weighs 1."""
+def check_weights(sample_weight: Any, n_rows: int) -> Any:
+    """Return float64 weights on the host, lazy if they were, or None if every row weighs 1."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights: Array = check_array(
-        to_host(sample_weight),
-        ensure_2d=False,
-        allow_nd=True,
-        ensure_min_samples=0,
-        dtype=np.float64,
-        order="C",
-        input_name="sample_weight",
-    )
+    if is_lazy(sample_weight):
+        from .._sources.dask.arrays import as_array
+
+        weights = as_array(sample_weight).map_blocks(_finite_weights, meta=np.empty(0))
+    else:
+        weights = _finite_weights(sample_weight)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}.")
-    lightest, heaviest = float(weights.min()), float(weights.max())
+    # Stacked, so that lazy weights are computed once.
+    lightest, heaviest = np.asarray(np.stack([weights.min(), weights.max()])).tolist()
     if lightest < 0:
         raise ValueError(f"sample_weight must not be negative, but holds {lightest}.")
     if heaviest == 0:
@@ -122,6 +139,18 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
     if heaviest * n_rows == np.inf:
         raise ValueError("sample_weight is too large: its sum overflows float64. Rescale it.")
     return None if lightest == heaviest == 1 else weights
+
+
+def _finite_weights(weights: Any) -> Array:
+    return check_array(
+        to_host(weights),
+        ensure_2d=False,
+        allow_nd=True,
+        ensure_min_samples=0,
+        dtype=np.float64,
+        order="C",
+        input_name="sample_weight",
+    )
 
 
 def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:

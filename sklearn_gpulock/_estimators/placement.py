@@ -1,7 +1,7 @@
 """Plans a job and opens its rows on the chosen device. CuPy is imported only if that is a GPU."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -11,13 +11,13 @@ from scipy import sparse
 from .._cpu import open_rows as open_cpu_rows
 from .._cuda import discovery
 from .._engine.footprint import Streaming
-from .._engine.plan import Placement, place
+from .._engine.plan import Placement, Plan, place
 from .._engine.problem import Machine, NoUsableGpuError, Problem, Work, dtype_on_gpu
 from .._engine.protocols import Array, Source
 from .._sources.blocks import Reading
 from .._sources.source import BlockSource
 from .._sources.streamed import StreamedBlocks
-from .inputs import home_gpu, to_host
+from .inputs import home_gpu, is_lazy, to_host
 
 
 def describe_problem(rows: Any, dtype: Any, work: Work) -> Problem:
@@ -32,7 +32,12 @@ def this_machine() -> Machine:
 
 
 def place_fit(rows: Any, dtype: Any, work: Work, device: str, lock_strategy: str) -> Placement:
-    return place(describe_problem(rows, dtype, work), device, lock_strategy, this_machine())
+    problem = describe_problem(rows, dtype, work)
+    if is_lazy(rows):
+        from .workers import place_on_workers
+
+        return place_on_workers(rows, problem, device, lock_strategy)
+    return place(problem, device, lock_strategy, this_machine())
 
 
 def place_prediction(
@@ -46,16 +51,26 @@ def place_prediction(
         return place_fit(rows, dtype, work, "auto", "auto")
 
 
+def gpu_of(plan: Plan) -> int | None:
+    return None if plan.device == "cpu" else int(plan.device.removeprefix("cuda:"))
+
+
 def open_source(
-    placement: Placement, rows: Any, weights: Array | None, dtype: Any, is_spherical: bool
+    placement: Placement, rows: Any, weights: Any, dtype: Any, is_spherical: bool
 ) -> AbstractContextManager[Source]:
-    if placement.plan.device == "cpu":
+    reading = Reading(dtype, is_spherical)
+    if placement.for_workers is not None:
+        from .workers import open_on_workers
+
+        return nullcontext(open_on_workers(placement.for_workers, rows, weights, reading))
+    if is_lazy(weights):
+        weights = weights.compute()
+    if (gpu := gpu_of(placement.plan)) is None:
         return open_cpu_rows(to_host(rows), weights, dtype, is_spherical)
+    if placement.streaming is not None:
+        return _open_streamed(rows, weights, reading, gpu, placement.streaming)
     from .._cuda.opening import open_rows as open_gpu_rows
 
-    gpu = int(placement.plan.device.removeprefix("cuda:"))
-    if placement.streaming is not None:
-        return _open_streamed(rows, weights, Reading(dtype, is_spherical), gpu, placement.streaming)
     return open_gpu_rows(rows, weights, dtype, is_spherical, gpu)
 
 

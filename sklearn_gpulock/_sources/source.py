@@ -1,7 +1,6 @@
 """Consecutive blocks of rows as one `Source`, however they are visited."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import EfficiencyWarning
 
+from .._engine.caller import warn_caller
 from .._engine.protocols import (
     Array,
     DeviceArray,
@@ -62,11 +62,10 @@ class BlockSource:
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
         if (n_passes := 2 * len(draws)) > _MANY_PASSES:
-            warnings.warn(
+            warn_caller(
                 f"The rows are streamed, and init='k-means++' makes {n_passes:,} passes over "
                 "them. init='k-means||' is as good and makes about 8.",
                 EfficiencyWarning,
-                stacklevel=2,
             )
         return greedy_rows(BlockCover(self, self._blocks), first_row, draws)
 

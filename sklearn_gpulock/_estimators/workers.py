@@ -1,0 +1,100 @@
+"""Plans a job on Dask, where each worker chooses its own device."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from .._cpu import open_rows as open_cpu_rows
+from .._engine.footprint import resident_bytes
+from .._engine.plan import Placement, Plan, place
+from .._engine.problem import Problem
+from .._engine.protocols import Array, Resident, Source
+from .._sources.blocks import OpenRows, Reading
+from .._sources.dask.blocks import DaskBlocks
+from .._sources.dask.scheduling import on_each_worker
+from .._sources.source import BlockSource
+from .inputs import check_chunk, home_gpu, to_host, working_dtype
+from .placement import describe_problem, gpu_of, this_machine
+
+# Merged runs share each round trip to the workers, and each adds its totals to it.
+_MOST_MERGED_RUNS, _MERGED_BYTES = 32, 2**24
+_MORE_THAN_ANY_GPU = 2**60
+# A worker's threads take turns at its GPU, which has room set aside for one block's work.
+_gpu_turn = threading.Lock()
+
+
+@dataclass(frozen=True)
+class PlannedDevice:
+    """Implements `WorkerDevice`. All plan for the largest block, so equal workers choose alike."""
+
+    problem: Problem
+    device: str
+    lock_strategy: str
+
+    check = staticmethod(check_chunk)
+    to_host = staticmethod(to_host)
+
+    def plan(self) -> Plan:
+        return place(self.problem, self.device, self.lock_strategy, this_machine()).plan
+
+    def settle(self, rows: Any, may_keep: bool) -> tuple[Any, OpenRows]:
+        plan = replace(self, problem=self.problem._replace(home_gpu=home_gpu(rows))).plan()
+        if (gpu := gpu_of(plan)) is None:
+            return to_host(rows), open_cpu_rows
+        from .._cuda.opening import upload_rows
+
+        with _gpu_turn:
+            if may_keep and self._leaves_room(rows, gpu):
+                rows = upload_rows(rows, gpu)
+        return rows, partial(_open_in_turn, gpu)
+
+    def _leaves_room(self, rows: Any, gpu: int) -> bool:
+        """Say whether the largest block could still be worked on beside these, and with ease."""
+        own = describe_problem(rows, working_dtype(rows), self.problem.work)
+        for_largest = resident_bytes(own, gpu) * self.problem.n_rows / own.n_rows
+        return this_machine().room(gpu, _MORE_THAN_ANY_GPU) >= own.stored_bytes + 2 * for_largest
+
+
+@contextmanager
+def _open_in_turn(
+    gpu: int, rows: Any, weights: Array | None, dtype: Any, is_spherical: bool
+) -> Iterator[Resident]:
+    from .._cuda.opening import open_rows
+
+    with _gpu_turn, open_rows(rows, weights, dtype, is_spherical, gpu) as block:
+        yield block
+
+
+def place_on_workers(rows: Any, whole: Problem, device: str, lock_strategy: str) -> Placement:
+    work, sizes = whole.work, list(filter(None, rows.chunks[0]))
+    problem = whole._replace(n_rows=max(sizes), home_gpu=home_gpu(rows._meta))
+    plans = on_each_worker(PlannedDevice(problem, device, lock_strategy).plan)
+    on_gpus = [plan for plan in plans if plan.device != "cpu"]
+
+    reason = f"Dask holds the rows in {len(sizes):,} block{'s' * (len(sizes) > 1)}"
+    init = "k-means||" if work.init == "k-means++" else None
+    if init:
+        reason += ", so k-means|| runs in place of k-means++"
+    if on_gpus:
+        reason += f"; {len(on_gpus)} of {len(plans)} workers use a GPU."
+    else:
+        reason += f"; no worker uses a GPU. {plans[0].reason}"
+        device = "cpu"  # for a worker that joins later too, as the fit has no lock strategy
+    table_bytes = 8 * work.n_clusters * (problem.n_features + 1)
+    return Placement(
+        replace((on_gpus or plans)[0], reason=reason),
+        runs_at_once=min(_MOST_MERGED_RUNS, 1 + _MERGED_BYTES // table_bytes),
+        init=init,
+        for_workers=(problem, device, lock_strategy),
+    )
+
+
+def open_on_workers(
+    request: tuple[Problem, str, str], rows: Any, weights: Any, reading: Reading
+) -> Source:
+    device = PlannedDevice(*request)
+    is_fit = device.problem.work.max_iter > 0
+    return BlockSource(DaskBlocks(rows, weights, reading, device, open_cpu_rows, is_fit))

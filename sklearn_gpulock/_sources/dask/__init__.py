@@ -1,0 +1,1 @@
+"""Rows in a Dask collection. This package is imported only once one has been passed in."""

@@ -1,0 +1,37 @@
+"""Turns Dask collections into arrays whose chunks are runs of whole rows, of known length."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn.utils import check_array
+
+
+def as_array(collection: Any) -> Any:
+    """Convert an array, frame or series. Counting rows that Dask has not counted takes a pass."""
+    if not hasattr(type(collection), "ndim"):
+        raise TypeError(
+            f"Expected a Dask array or frame, got {type(collection).__name__} instead. Convert "
+            "it, for instance with dask.array.from_delayed."
+        )
+    if not isinstance(collection, da.Array):
+        return collection.astype(_common_dtype(collection)).to_dask_array(lengths=True)
+    if np.isnan(collection.shape).any():
+        return collection.copy().compute_chunk_sizes()  # which would change the user's in place
+    return collection
+
+
+def as_matrix(collection: Any) -> Any:
+    """Check what can be told without the values, and join the chunks of each run of rows."""
+    array = as_array(collection)
+    if array.ndim != 2 or 0 in array.shape or array.dtype.kind == "c":
+        check_array(np.zeros(np.minimum(array.shape, 1), array.dtype))  # raises in its own words
+    return array.rechunk({1: -1})
+
+
+def _common_dtype(frame: Any) -> Any:
+    """Choose as scikit-learn does. A missing value of a nullable column becomes NaN."""
+    dtypes = list(frame.dtypes) if frame.ndim == 2 else [frame.dtype]
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return np.result_type(*dtypes)
+    return np.float64
