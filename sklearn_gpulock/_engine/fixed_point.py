@@ -5,13 +5,13 @@ and the GPU agree to the bit. `docs/exactness.md` explains the choice of grid.
 """
 
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .caller import warn_caller
 from .survey import FeatureSummary
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -127,19 +127,17 @@ def choose_grid(
     bits = max(int(np.where(is_zero, 0, top - step).max()), weight_bits, 1)
     n_words = -(-bits // digit_bits)
     if n_words > MAX_WORDS:
-        warnings.warn(
+        warn_caller(
             f"The values and weights span {bits} bits, and the centre sums hold "
             f"{MAX_WORDS * digit_bits}. Centres of the smallest or lightest rows may be "
             "inaccurate. Remove extreme outliers, or set negligible values and weights to 0.",
             RuntimeWarning,
-            stacklevel=2,
         )
     elif 0 < summary.largest.max() < _SMALLEST_PEAK:
-        warnings.warn(
+        warn_caller(
             f"All values are below {_SMALLEST_PEAK:g}, so their squared distances underflow "
             "float64 and the clusters may be wrong. Rescale the data.",
             RuntimeWarning,
-            stacklevel=2,
         )
     shifts = np.append(np.minimum(digit_bits - top, _LARGEST_SHIFT), digit_bits)
     return Grid(dtype, min(n_words, MAX_WORDS), digit_bits, np.ldexp(1.0, shifts), weight_scale)
