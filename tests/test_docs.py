@@ -8,6 +8,7 @@ import pytest
 
 import sklearn_gpulock
 from sklearn_gpulock import metrics
+from sklearn_gpulock._estimators.base import CenterClusterer
 
 from .estimators.helpers import run_python
 
@@ -25,12 +26,15 @@ PUBLIC = [getattr(module, name) for module in (sklearn_gpulock, metrics) for nam
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs_without_warnings(page, tmp_path, monkeypatch):
+    code = code_in(page)
+    if "sklearn.callback" in code:
+        pytest.importorskip("sklearn.callback")
     monkeypatch.chdir(tmp_path)
-    run_python(code_in(page), PYTHONWARNINGS="error::UserWarning")
+    run_python(code, PYTHONWARNINGS="error::UserWarning")
 
 
 @pytest.mark.parametrize(
-    "public", list(filter(callable, PUBLIC)), ids=lambda public: public.__name__
+    "public", [CenterClusterer, *filter(callable, PUBLIC)], ids=lambda public: public.__name__
 )
 def test_docstring_examples(public):
     runner = doctest.DocTestRunner(verbose=False)
