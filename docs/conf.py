@@ -28,6 +28,7 @@ sphinx_gallery_conf = {
     "within_subsection_order": "NumberOfCodeLinesSortKey",
     "run_stale_examples": True,
     "abort_on_example_error": True,
+    "capture_repr": (),
     "download_all_examples": False,
     "write_computation_times": False,
 }
