@@ -21,8 +21,17 @@ def dense_rows(source: Source, rows: Array) -> Array:
 
 
 def kmeans_plusplus(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    first_row = int(source.weights.draw(random_state.random_sample(1))[0])
-    draws = random_state.uniform(size=(n_clusters - 1, 2 + int(math.log(n_clusters))))
+    return plusplus_centers(source, *plusplus_draws(n_clusters, random_state))
+
+
+def plusplus_draws(n_clusters: int, random_state: np.random.RandomState) -> tuple[Array, Array]:
+    """Return the uniform numbers for the first centre and for the others. They need no rows."""
+    first_draw = random_state.random_sample(1)
+    return first_draw, random_state.uniform(size=(n_clusters - 1, 2 + int(math.log(n_clusters))))
+
+
+def plusplus_centers(source: Source, first_draw: Array, draws: Array) -> Array:
+    first_row = int(source.weights.draw(first_draw)[0])
     return dense_rows(source, source.kmeans_plusplus(first_row, draws))
 
 
