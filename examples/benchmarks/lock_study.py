@@ -9,7 +9,6 @@ the labels of 20 iterations. Counting copies needs PyTorch's profiler.
 
 import json
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,9 +21,12 @@ from workloads import Shape, first_centers, mixture
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._cuda.assignment import label_rows
-from sklearn_gpulock._cuda.run import CudaDescent, label_dtype
-from sklearn_gpulock._cuda.source import open_rows
-from sklearn_gpulock._engine.loop import set_up_fit
+from sklearn_gpulock._cuda.matrix import DenseMatrix
+from sklearn_gpulock._cuda.opening import open_rows
+from sklearn_gpulock._cuda.run import CudaDescent, label_dtype, new_board
+from sklearn_gpulock._cuda.segments import choose_accumulator
+from sklearn_gpulock._engine.protocols import Fit
+from sklearn_gpulock._engine.set_up import survey_rows
 from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
 
 FUZZY_ITERATIONS = 5
@@ -79,10 +81,9 @@ def skewed_labels(n_rows, n_clusters, share):
 
 def replay(X, n_clusters, history, guard, every_row):
     """Return the mean time of the update step over these labels, and the totals it ends with."""
-    with open_rows(X, None, 0, *guard) as source:
-        # Under a fuzzy fit's rules an empty cluster does not pause the run.
-        fit = replace(set_up_fit(source, n_clusters, len(history), 0, m=2.0), threshold=-1.0)
-        accumulator = source.accumulator(X, None, n_clusters, fit.grid)
+    with open_rows(X, None, X.dtype, False, 0) as source:
+        fit = Fit(n_clusters, len(history), -1.0, survey_rows(source), None, *guard)
+        accumulator = choose_accumulator(DenseMatrix(X), None, fit, fit.survey.grid)
         history = [labels.astype(label_dtype(n_clusters)) for labels in history]
         unlabelled = ~cupy.zeros_like(history[0])
 
@@ -92,7 +93,11 @@ def replay(X, n_clusters, history, guard, every_row):
             return clear * every_row + accumulator.launches(history[turn], previous, progress)
 
         start = np.zeros((n_clusters, X.shape[1]), X.dtype)
-        run = CudaDescent(start, fit, accumulator, len(history), prepare_sweep)
+        # With units, as in a fuzzy fit, an empty cluster does not pause the run.
+        (place,), units = new_board(1), cupy.zeros(n_clusters)
+        run = CudaDescent(start, fit, place, accumulator, len(history), prepare_sweep, units)
+        for turn in range(len(history)):
+            run.launches(turn)  # so that they are ready before the clock starts
         total = kernel_ms(lambda: [(run.sweep(), run.update()) for _ in history])
         return total / run.progress().n_iter, accumulator.totals.get()
 
@@ -155,12 +160,12 @@ def whole_fits(estimator, name):
 
 def fit_with(update, host, centers):
     """Run k-means from NumPy. All but plain CuPy label the rows with the package's kernels."""
-    with open_rows(host, None, 0, "atomic", "spin") as source:
-        X, centers = source._rows, cupy.asarray(centers)
+    with open_rows(host, None, host.dtype, False, 0) as source:
+        X, centers = source._rows.array, cupy.asarray(centers)
         label = partial(label_in_cupy_arrays, X)
         if update is not in_cupy_arrays:
-            set_up_fit(source, len(centers), ITERATIONS, 0)
-            label = partial(label_rows, source._assigner, n_rows=len(X))
+            survey_rows(source)
+            label = partial(label_rows, source._new_assigner(len(centers)), n_rows=len(X))
         for _ in range(ITERATIONS):
             centers = update(X, host, label(centers), len(centers))
         return centers.get(), label(centers).get()

@@ -1,7 +1,6 @@
 """Keeps one run's totals, and launches `kernels/accumulate.cu` under the chosen strategy."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,12 +13,13 @@ from .launch import (
     Launch,
     Struct,
     as_labels,
-    as_rows,
     batches,
     ceil_div,
     filled,
+    part_of,
     round_up,
 )
+from .matrix import Matrix
 from .transfer import to_current_gpu
 
 THREADS = 256
@@ -47,10 +47,6 @@ class Accumulator(Protocol):
         self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
     ) -> list[Launch]:
         """Prepare the launches that take `totals` from the `previous` labels to `labels`."""
-
-
-AccumulatorMaker: TypeAlias = Callable[[DeviceArray, DeviceArray | None, int, Grid], Accumulator]
-"""Takes the rows, their weights, the number of clusters and the grid."""
 
 
 class Division(NamedTuple):
@@ -87,7 +83,7 @@ class TableAccumulator:
 
     def __init__(
         self,
-        rows: DeviceArray,
+        rows: Matrix,
         weights: DeviceArray | None,
         n_clusters: int,
         grid: Grid,
@@ -117,9 +113,11 @@ class TableAccumulator:
         most_shards, most_rows = resident // self._n_slices, _LARGEST_CHUNK
         if strategy.lock_per and not in_shared:
             most_shards = min(most_shards, n_rows // min(4096, _ROWS_PER_TURN // n_clusters + 1))
-        if rows.strides[1] > rows.strides[0]:
-            most_rows = min(most_rows, max(32, _CACHED_BYTES // (resident * rows[0].nbytes)))
-        n_shards, chunk_rows = share_rows(n_rows, n_features, most_shards, most_rows)
+        if rows.is_by_column:
+            most_rows = min(
+                most_rows, max(32, _CACHED_BYTES // (resident * rows.nbytes // len(rows)))
+            )
+        n_shards, chunk_rows = share_rows(n_rows, rows.width, most_shards, most_rows)
 
         shape = (n_clusters, grid.n_words, n_features + 1)
         n_copies = 1
@@ -145,7 +143,7 @@ class TableAccumulator:
         return Kernel.of(
             "accumulate.cu",
             "accumulate",
-            self._rows.dtype,
+            self._rows.element,
             self._grid.n_words,
             guard,
             f"Scope::{scope}",
@@ -181,8 +179,9 @@ class TableAccumulator:
         if in_shared or not self._strategy.lock_per:
             return 2**30
         # Clusters that share a bucket can make runs of one row, each taking the lock.
-        runs_are_long = n_clusters <= _BUCKETS
-        return (2**27 if runs_are_long else 2**20) // ceil_div(self._rows.shape[1], 128)
+        # So does each sparse row.
+        runs_are_long = n_clusters <= _BUCKETS and self._rows.width == self._rows.shape[1]
+        return (2**27 if runs_are_long else 2**20) // ceil_div(self._rows.width, 128)
 
     def launches(
         self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
@@ -218,17 +217,16 @@ class TableAccumulator:
 
 
 def moves_argument(
-    rows: DeviceArray,
+    rows: Matrix,
     weights: DeviceArray | None,
     labels: DeviceArray,
     previous: DeviceArray,
     batch: slice,
 ) -> Struct:
-    batch_weights = None if weights is None else weights[batch]
     return Struct(
         "SPSS",
-        as_rows(rows[batch]),
-        batch_weights,
-        as_labels(labels[batch]),
-        as_labels(previous[batch]),
+        rows[batch].argument,
+        part_of(weights, batch),
+        as_labels(part_of(labels, batch)),
+        as_labels(part_of(previous, batch)),
     )

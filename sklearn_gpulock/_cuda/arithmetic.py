@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.protocols import Array
-from .._engine.survey import FeatureSummary, Frame
+from .._engine.fixed_point import Grid
+from .._engine.protocols import Array, Survey
+from .._engine.survey import Frame
 
 # Nearer to 1, m magnifies the rounding of a float32 distance past the tolerance for memberships.
 # Beyond the upper end, u^m does the same to the rounding of a logarithm.
@@ -23,6 +24,7 @@ _FARTHEST_START = 64
 class Arithmetic(NamedTuple):
     frame: Frame
     """Every coordinate of a row or centre lies within `2 ** _REACH_BITS` of its origin."""
+    grid: Grid
     weight_scale: float
     allows_float32: bool
     allows_fp16_pairs: bool
@@ -40,23 +42,19 @@ def float32_serves(m: float, frame: Frame, peak: float, centers: Array) -> bool:
 
 
 def choose_arithmetic(
-    m: float,
-    frame: Frame,
-    summary: FeatureSummary,
-    n_rows: int,
-    weights: Array | None,
-    centers: Array,
+    m: float, survey: Survey, weight_range: tuple[float, float] | None, centers: Array
 ) -> Arithmetic:
     """Choose for a whole descent. Later centres are means of rows, so they stay within reach."""
-    origin, peak = frame.origin.astype(np.float64), float(summary.largest.max())
+    frame, summary, n_rows = survey.frame, survey.summary, survey.n_rows
+    origin, peak = frame.origin.astype(np.float64), survey.peak
     deviations = np.sqrt(summary.squared_deviation)
     row_reach = float(np.minimum(summary.largest + np.abs(origin), deviations).max())
     center_reach = float(np.maximum(centers.max(0) - origin, origin - centers.min(0)).max())
+    if survey.is_spherical:  # normalising takes a centre up to 2 from its mean
+        center_reach = max(center_reach, 2.0)
     scale = 2.0 ** min(_REACH_BITS - math.frexp(max(row_reach, center_reach))[1], 500)
 
-    heaviest = lightest = 1.0
-    if weights is not None:
-        heaviest, lightest = weights.max(), weights.min(where=weights > 0, initial=np.inf)
+    lightest, heaviest = weight_range if weight_range and weight_range[1] > 0 else (1.0, 1.0)
     typical_radius = 2 / frame.scale
     allows_float32 = bool(
         float32_serves(m, frame, peak, centers)
@@ -67,6 +65,7 @@ def choose_arithmetic(
     least_deviation = deviations.min(where=deviations > 0, initial=np.inf) / math.sqrt(n_rows)
     return Arithmetic(
         Frame(frame.origin, scale),
+        survey.grid,
         2.0 ** -max(math.ceil(math.log2(heaviest)), -1000),
         allows_float32,
         allows_float32 and bool(least_deviation * scale >= _LEAST_DEVIATION),

@@ -1,6 +1,7 @@
-"""Labels rows: by `kernels/assign_narrow.cu` for few features, else by the tensor-core screen."""
+"""Chooses how rows are labelled, and launches `kernels/assign_narrow.cu` for few features."""
 
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import Protocol
 
 import cupy
 import numpy as np
@@ -9,7 +10,6 @@ from .._engine.protocols import DeviceArray
 from .._engine.survey import Frame
 from .compiler import Kernel, current_card
 from .launch import (
-    WARP_SIZE,
     Launch,
     Struct,
     as_frame,
@@ -17,12 +17,16 @@ from .launch import (
     as_rows,
     batches,
     ceil_div,
-    power_of_two_from,
+    part_of,
     round_up,
 )
+from .matrix import Matrix
+from .screen import PackedRows, ScreenAssigner, ScreenShape
+from .sparse import SparseAssigner, SparseMatrix
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
-_NARROW_WORK, _SCREEN_WORK = 2**37, 2**42
+_NARROW_WORK = 2**37
+_FEW_ROWS = 2**18
 
 
 class Assigner(Protocol):
@@ -32,12 +36,33 @@ class Assigner(Protocol):
         """Prepare the launches that write each row's nearest centre to `labels`."""
 
 
-def choose_assigner(rows: DeviceArray, frame: Frame, n_clusters: int) -> Assigner:
-    n_features = rows.shape[1]
-    # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
-    if n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= 512):
-        return NarrowAssigner(rows, as_frame(frame))
-    return ScreenAssigner(rows, frame, n_clusters)
+class Assigners:
+    """Makes assigners for some rows. Those that screen share one fp16 copy of them."""
+
+    def __init__(self, rows: Matrix, frame: Frame) -> None:
+        self._rows, self._frame = rows, frame
+        self._packed: PackedRows | None = None
+
+    @cached_property
+    def _frame_argument(self) -> Struct:
+        return as_frame(self._frame)
+
+    def make(self, n_clusters: int) -> Assigner:
+        """Return one with scratch space of its own, for up to so many centres."""
+        rows, n_features = self._rows, self._rows.shape[1]
+        if isinstance(rows, SparseMatrix):
+            return SparseAssigner(rows)
+        # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
+        # On few rows, so are the screen's two further launches.
+        most_products = 1024 if len(rows) <= _FEW_ROWS else 512
+        if n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= most_products):
+            return NarrowAssigner(rows, self._frame_argument)
+        shape = ScreenShape.choose(n_features, n_clusters, current_card().has_warpgroups)
+        if self._packed is None:
+            self._packed = PackedRows(
+                rows, self._frame_argument, self._frame.scale, shape.chunk_steps
+            )
+        return ScreenAssigner(self._packed, shape, n_clusters)
 
 
 def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceArray:
@@ -51,7 +76,7 @@ def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceA
 class NarrowAssigner:
     _THREADS = 256
 
-    def __init__(self, rows: DeviceArray, frame: Struct) -> None:
+    def __init__(self, rows: Matrix, frame: Struct) -> None:
         self._rows, self._frame = rows, frame
         n_features = rows.shape[1]
         features = n_features if n_features <= 4 else round_up(n_features, 4)
@@ -70,173 +95,11 @@ class NarrowAssigner:
                 self._kernel,
                 min(resident, ceil_div(batch.stop - batch.start, self._block_rows)),
                 self._THREADS,
-                as_rows(self._rows[batch]),
+                self._rows[batch].argument,
                 as_rows(centers),
                 self._frame,
-                as_labels(labels[batch]),
+                as_labels(part_of(labels, batch)),
                 progress,
             )
             for batch in batches(len(labels), min(_NARROW_WORK // centers.size, 2**30))
         ]
-
-
-class ScreenShape(NamedTuple):
-    """The template arguments of `kernels/screen.cu`, chosen to fill the registers."""
-
-    products: str
-    chunk_steps: int
-    is_chunked: bool
-    tile_centers: int
-    has_one_tile: bool
-    fragments: int
-    warps: int
-    blocks_per_multiprocessor: int
-
-    @classmethod
-    def choose(cls, n_features: int, n_clusters: int, has_warpgroups: bool) -> "ScreenShape":
-        steps = ceil_div(n_features, 16)
-        if not has_warpgroups:
-            if steps > 12:
-                return cls("WarpProducts", 4, True, 128, False, 2, 4, 2)
-            blocks = 4 if steps == 1 else 3 if steps <= 4 else 2
-            return cls("WarpProducts", steps, False, 64, n_clusters <= 64, 2, 4, blocks)
-        tile = max(64, power_of_two_from(n_clusters))
-        if steps > 12:
-            chunk_steps = ceil_div(steps, ceil_div(steps, 8))
-            return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
-        warps, blocks = 16 if steps <= 8 else 12, 2 if tile == 64 and steps == 1 else 1
-        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, 1, warps, blocks)
-
-    @property
-    def piece_bytes(self) -> int:
-        return self.tile_centers * (self.chunk_steps * 32 + 8)
-
-    @property
-    def warp_rows(self) -> int:
-        return 16 * self.fragments
-
-
-class ScreenAssigner:
-    """Holds the fp16 copy of the rows, and the scratch space that all runs on them share."""
-
-    _PACK_THREADS = 256
-    _RECHECK_WARPS = 4
-    _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
-    # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
-    _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
-
-    def __init__(self, rows: DeviceArray, frame: Frame, n_clusters: int) -> None:
-        n_rows, n_features = rows.shape
-        card = current_card()
-        self._rows, self._frame, self._scale = rows, as_frame(frame), frame.scale
-        self._shape = shape = ScreenShape.choose(n_features, n_clusters, card.has_warpgroups)
-        self._screen = Kernel.of("screen.cu", "screen", *shape)
-        self._block_rows = shape.warps * shape.warp_rows
-        n_chunks = ceil_div(n_features, 16 * shape.chunk_steps)
-        self._n_steps = n_chunks * shape.chunk_steps
-
-        padded_rows = round_up(round_up(n_rows, self._block_rows), self._PACK_THREADS)
-        self._halves = cupy.empty((padded_rows, 16 * self._n_steps), np.float16)
-        self._norms = cupy.empty(padded_rows, np.uint32)
-        Launch(
-            Kernel.of("pack.cu", "pack_rows", rows.dtype),
-            padded_rows // self._PACK_THREADS,
-            self._PACK_THREADS,
-            as_rows(rows),
-            self._frame,
-            self._packed_rows(slice(None)),
-        )()
-
-        n_tiles = ceil_div(n_clusters, shape.tile_centers)
-        self._pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
-        self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
-        self._n_buffers = 2
-        if card.has_warpgroups:
-            fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
-            self._n_buffers = min(n_tiles * n_chunks, fitting, self._MOST_BUFFERS)
-        self._shared_bytes = self._n_buffers * shape.piece_bytes
-        self._set_up_lists(n_clusters)
-
-    def _set_up_lists(self, n_clusters: int) -> None:
-        # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
-        spare = max(0, 3 * self._rows.nbytes // 4 - self._halves.nbytes)
-        most_rows = min(
-            (self._LISTS_BYTES + spare) // self._DOUBT_BYTES,
-            _SCREEN_WORK // (self._rows.shape[1] * n_clusters),
-            2**30,
-        )
-        self._batches = list(batches(len(self._rows), most_rows, self._block_rows))
-        row_blocks = ceil_div(self._batches[0].stop, self._block_rows)
-        resident = self._screen.resident_blocks(self._shape.warps * WARP_SIZE, self._shared_bytes)
-        self._most_blocks = min(row_blocks, resident)
-        n_lists = self._most_blocks * self._shape.warps
-        capacity = ceil_div(row_blocks, self._most_blocks) * self._shape.warp_rows
-        doubts = cupy.empty((n_lists, capacity, self._DOUBT_BYTES), np.uint8)
-        self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
-
-        # A lane reads four features at a time, and a team at most a cache line.
-        n_features = self._rows.shape[1]
-        team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
-        # In column order each pass over a row goes all the way to memory.
-        at_once = 3 if self._rows.strides[1] > self._rows.strides[0] else 1
-        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team, at_once)
-        resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
-        three_waves = ceil_div(3 * resident * self._RECHECK_WARPS, n_lists)
-        self._rechecks_per_list = min(three_waves, ceil_div(capacity * team, WARP_SIZE))
-
-    def _packed_rows(self, batch: slice) -> Struct:
-        return Struct("PPi", self._halves[batch], self._norms[batch], self._n_steps)
-
-    def launches(
-        self,
-        centers: DeviceArray,
-        labels: DeviceArray,
-        progress: DeviceArray | None,
-        zoom: float = 1.0,
-    ) -> list[Launch]:
-        shape, dtype = self._shape, self._rows.dtype
-        n_tiles, n_chunks = ceil_div(len(centers), shape.tile_centers), self._pieces.shape[1]
-        packed_centers = Struct("PPiif", self._pieces, self._extremes, n_tiles, n_chunks, zoom)
-        launches = [
-            Launch(
-                Kernel.of("pack.cu", "pack_centers", dtype),
-                n_tiles * shape.tile_centers // 16,
-                self._PACK_THREADS,
-                as_rows(centers),
-                self._frame,
-                packed_centers,
-                shape.chunk_steps,
-                shape.tile_centers,
-                progress,
-            )
-        ]
-        for batch in self._batches:
-            rows = self._rows[batch]
-            blocks = min(self._most_blocks, ceil_div(len(rows), self._block_rows))
-            screen = Launch(
-                self._screen,
-                blocks,
-                shape.warps * WARP_SIZE,
-                self._packed_rows(batch),
-                rows.shape[0],
-                rows.shape[1],
-                packed_centers,
-                min(self._n_buffers, n_tiles * n_chunks),
-                as_labels(labels[batch]),
-                self._lists,
-                progress,
-                shared_bytes=self._shared_bytes,
-            )
-            recheck = Launch(
-                self._recheck,
-                (blocks * shape.warps // self._RECHECK_WARPS, self._rechecks_per_list),
-                self._RECHECK_WARPS * WARP_SIZE,
-                as_rows(rows),
-                as_rows(centers),
-                self._scale,
-                self._lists,
-                as_labels(labels[batch]),
-                progress,
-            )
-            launches += [screen, recheck]
-        return launches

@@ -36,9 +36,14 @@ class Kernel(NamedTuple):
     def of(file: str, function: str, *parameters: Any) -> "Kernel":
         return Kernel(file, template(function, *parameters))
 
+    def merged(self) -> "Kernel":
+        """Return the kernel that runs this one for several fits, in as many registers."""
+        return _merged(self, cupy.cuda.runtime.getDevice())
+
     def source(self) -> str:
+        prelude = '#include "merged.cuh"\n' if self.expression.startswith("merged<") else ""
         # CuPy's cache does not look into headers, so their digest is made part of the source.
-        return f"// {_headers_digest()}\n{(KERNEL_FOLDER / self.file).read_text('utf-8')}"
+        return f"// {_headers_digest()}\n{prelude}{(KERNEL_FOLDER / self.file).read_text('utf-8')}"
 
     def load(self) -> Any:
         """Return the callable kernel for the current GPU."""
@@ -95,6 +100,13 @@ def _load(kernel: Kernel, gpu: int) -> Any:
         _card(gpu).shared_per_block - function.shared_size_bytes
     )
     return function
+
+
+@cache
+def _merged(kernel: Kernel, gpu: int) -> Kernel:
+    threads = _load(kernel, gpu).max_threads_per_block
+    blocks = _resident_blocks(kernel, threads, 0, gpu) // _card(gpu).multiprocessors
+    return Kernel.of(kernel.file, "merged", f"&{kernel.expression}", threads, min(blocks, 4))
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,9 @@ import numpy as np
 from .._engine.memory import empty_table
 from .._engine.protocols import DeviceArray
 from .compiler import Kernel, template
-from .launch import WARP_SIZE, Launch, Struct, as_rows, batches, ceil_div, filled, power_of_two_from
+from .launch import WARP_SIZE, Launch, Struct, batches, ceil_div, filled, power_of_two_from
+from .matrix import DenseMatrix, Matrix, describe_centers
+from .sparse import ROWS_PER_BLOCK, SparseMatrix
 from .transfer import download
 
 _THREADS = 256
@@ -18,25 +20,42 @@ _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
 _SHORT_ROW = 1024
 _EACH, _MOST_ACROSS = 4, 16
+# How far a sparse row's expansion may cancel, and how far once 1 / (m - 1) magnifies that.
+_TRUSTED_SHARE, _MEMBERSHIP_SHARE = 2.0**-10, 2.0**-26
 
 
-def _tile_shape(rows: DeviceArray, n_clusters: int, real: np.dtype[Any]) -> tuple[Any, ...]:
+def _tile_shape(rows: Matrix, n_clusters: int, real: np.dtype[Any]) -> tuple[Any, ...]:
     """Return the template arguments of a `DistanceTile`."""
     across = min(max(power_of_two_from(ceil_div(n_clusters, _EACH)), 4), _MOST_ACROSS)
     return rows.dtype, real, real if rows.shape[1] <= _SHORT_ROW else "double", across
 
 
 def distance_launch(
-    rows: DeviceArray, centers: Struct, distances: DeviceArray, progress: DeviceArray | None = None
+    rows: Matrix,
+    centers: Struct,
+    distances: DeviceArray,
+    m: float = 2.0,
+    progress: DeviceArray | None = None,
 ) -> Launch:
-    """Prepare to fill `distances`, in the arithmetic of their own dtype."""
+    """Prepare to fill `distances`, in the arithmetic of their own dtype, to suit an exponent."""
     n_rows, n_clusters = distances.shape
+    if isinstance(rows, SparseMatrix):
+        return Launch(
+            Kernel.of("assign_sparse.cu", "sparse_distances", rows.dtype, distances.dtype),
+            ceil_div(n_rows, ROWS_PER_BLOCK),
+            _THREADS,
+            rows.argument,
+            centers,
+            max(_TRUSTED_SHARE, _MEMBERSHIP_SHARE / (m - 1)),
+            distances,
+            progress,
+        )
     *_, across = shape = _tile_shape(rows, n_clusters, distances.dtype)
     return Launch(
         Kernel.of("transform.cu", "all_distances", *shape),
         ceil_div(n_rows, _EACH * _THREADS // across) * ceil_div(n_clusters, _EACH * across),
         _THREADS,
-        as_rows(rows),
+        rows.argument,
         centers,
         distances,
         progress,
@@ -46,10 +65,10 @@ def distance_launch(
 class DistanceBatches:
     """The distances from all rows to some centres, made and used a batch of rows at a time."""
 
-    def __init__(self, rows: DeviceArray, centers: DeviceArray, dtype: Any) -> None:
+    def __init__(self, rows: Matrix, centers: DeviceArray, dtype: Any) -> None:
         self._rows, self._n_clusters, self._dtype = rows, len(centers), np.dtype(dtype)
-        self._centers = as_rows(centers)
-        self._is_direct = len(centers) <= _EACH * _MOST_ACROSS
+        self._centers = describe_centers(rows, centers)
+        self._is_direct = len(centers) <= _EACH * _MOST_ACROSS and isinstance(rows, DenseMatrix)
         self._batch_type = (
             template("DirectBatch", *_tile_shape(rows, len(centers), self._dtype))
             if self._is_direct
@@ -67,7 +86,7 @@ class DistanceBatches:
             "memberships.cu", "write_memberships", self._rows.dtype, self._batch_type
         )
         parts = self._batches(is_staged=to_host or not self._is_direct)
-        described, blocks = self._described(parts), self._blocks(kernel, parts)
+        described, blocks = self._described(parts, m), self._blocks(kernel, parts)
 
         def fill(_: slice, part: DeviceArray) -> None:
             Launch(kernel, blocks, _THREADS, next(described), float(m), part)()
@@ -81,13 +100,13 @@ class DistanceBatches:
         kernel = Kernel.of("memberships.cu", "sum_measure", measure, self._batch_type)
         parts = self._batches(is_staged=not self._is_direct)
         totals = filled((self._blocks(kernel, parts), 2), np.float64)
-        for batch, described in zip(parts, self._described(parts), strict=True):
+        for batch, described in zip(parts, self._described(parts, m), strict=True):
             batch_weights = None if weights is None else weights[batch]
             Launch(kernel, len(totals), _THREADS, described, float(m), batch_weights, totals)()
         return lambda: totals.get().sum(axis=0).tolist()
 
     def _batches(self, is_staged: bool) -> list[slice]:
-        most_rows = min(_MOST_WORK // (self._n_clusters * self._rows.shape[1]), 2**30)
+        most_rows = min(_MOST_WORK // (self._n_clusters * self._rows.width), 2**30)
         if is_staged:
             most_rows = min(most_rows, _STAGED_BYTES // (self._n_clusters * self._dtype.itemsize))
         return list(batches(len(self._rows), most_rows))
@@ -97,16 +116,16 @@ class DistanceBatches:
         n_distances = int(parts[0].stop) * max(self._n_clusters, _EACH * _EACH)
         return min(kernel.resident_blocks(_THREADS), ceil_div(n_distances, _THREADS * _EACH**2))
 
-    def _described(self, parts: list[slice]) -> Iterator[Struct]:
+    def _described(self, parts: list[slice], m: float) -> Iterator[Struct]:
         """Yield each batch as its struct. Stored distances last until the next is asked for."""
         if self._is_direct:
-            yield from (Struct("SS", as_rows(self._rows[each]), self._centers) for each in parts)
+            yield from (Struct("SS", self._rows[each].argument, self._centers) for each in parts)
             return
         buffer = cupy.empty((parts[0].stop, self._n_clusters), self._dtype)
         team_size = min(WARP_SIZE, power_of_two_from(self._n_clusters // 16))
         for batch in parts:
             stored = buffer[: batch.stop - batch.start]
-            distance_launch(self._rows[batch], self._centers, stored)()
+            distance_launch(self._rows[batch], self._centers, stored, m)()
             yield Struct("Piii", stored, *stored.shape, team_size)
 
     def _table(

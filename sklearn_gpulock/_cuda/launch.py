@@ -41,6 +41,12 @@ class Struct:
                 values[index] = 0 if field is None else field.data.ptr
         self.packed: bytes = _packer(layout, nested_sizes).pack(*values)
 
+    @classmethod
+    def of_bytes(cls, packed: bytes, kept_alive: Any) -> "Struct":
+        result = cls.__new__(cls)
+        result._fields, result.packed = kept_alive, packed
+        return result
+
 
 @cache
 def _indirect_fields(layout: str) -> list[int]:
@@ -63,23 +69,32 @@ class Launch:
     def __init__(
         self,
         kernel: Kernel,
-        blocks: int | tuple[int, int],
+        blocks: int | tuple[int, ...],
         threads: int,
         *arguments: Any,
         shared_bytes: int = 0,
     ) -> None:
-        self.kernel = kernel
+        self.kernel, self.threads, self.shared_bytes = kernel, threads, shared_bytes
         packed = [_pack(argument) for argument in arguments]
-        values = array("Q", b"".join(packed))
+        self._values = values = array("Q", b"".join(packed))
         addresses = array("Q", accumulate(map(len, packed), initial=values.buffer_info()[0]))
-        self._kept_alive = (arguments, values, addresses)
-        grid = (*blocks, 1) if isinstance(blocks, tuple) else (blocks, 1, 1)
+        self._kept_alive = (arguments, addresses)
+        grid = (*blocks, 1)[:3] if isinstance(blocks, tuple) else (blocks, 1, 1)
+        self.grid = grid[:2]
         stream = cupy.cuda.get_current_stream().ptr
         shape = (*grid, threads, 1, 1, shared_bytes)
         self._call = (kernel.load().kernel.ptr, *shape, stream, addresses.buffer_info()[0], 0)
 
     def __call__(self) -> None:
         cupy.cuda.driver.launchKernel(*self._call)
+
+    def ending_in(self, number: int) -> None:
+        """Queue the kernel with this int for its last argument."""
+        self._values[-1] = number % 2**64
+        self()
+
+    def packed(self) -> bytes:
+        return self._values.tobytes()
 
 
 def _pack(argument: Any) -> bytes:
@@ -95,15 +110,17 @@ def _pack(argument: Any) -> bytes:
     return struct.pack("Q", 0 if argument is None else argument.data.ptr)
 
 
-def as_rows(matrix: DeviceArray) -> Struct:
-    """Describe a matrix as the `Rows` of `kernels/rows.cuh`."""
+def as_rows(matrix: DeviceArray, dtype: Any = None) -> Struct:
+    """Describe a matrix as the `Rows` of `kernels/rows.cuh`, which are read as `dtype`."""
     n_rows, n_features = matrix.shape
     (row_bytes, feature_bytes), size = matrix.strides, matrix.itemsize
     is_aligned = (
-        feature_bytes == size and n_features % 4 == 0 and (row_bytes | matrix.data.ptr) % 16 == 0
+        feature_bytes == size == (size if dtype is None else dtype.itemsize)
+        and n_features % 4 == 0
+        and (row_bytes | matrix.data.ptr) % 16 == 0
     )
     strides = (row_bytes // size, feature_bytes // size)
-    return Struct("Pqqqii", matrix, n_rows, *strides, n_features, is_aligned)
+    return Struct("Pqqqiii", matrix, n_rows, *strides, n_features, is_aligned, size)
 
 
 def as_labels(labels: DeviceArray) -> Struct:
@@ -114,6 +131,11 @@ def as_labels(labels: DeviceArray) -> Struct:
 def as_frame(frame: Frame) -> Struct:
     """Upload a frame, as the `Frame` of `kernels/rows.cuh`."""
     return Struct("Sd", as_rows(to_current_gpu(frame.origin[np.newaxis])), frame.scale)
+
+
+def part_of(array: DeviceArray | None, batch: slice) -> DeviceArray | None:
+    """Return what points to a batch's part of a per-row array, if there is one."""
+    return array if array is None or batch.start == 0 else array[batch]
 
 
 def filled(shape: Any, dtype: Any, byte: int = 0) -> DeviceArray:

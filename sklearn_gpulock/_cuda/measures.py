@@ -3,9 +3,10 @@
 import cupy
 import numpy as np
 
-from .._engine.protocols import Array, DeviceArray, Quality
+from .._engine.protocols import Array, DeviceArray, Farthest, Quality
 from .compiler import Kernel
-from .launch import Launch, as_rows, ceil_div, filled, segment_rows
+from .launch import Launch, ceil_div, filled, segment_rows
+from .matrix import Matrix, describe_centers
 from .survey import take_rows
 from .transfer import download
 
@@ -13,24 +14,24 @@ _THREADS = 256
 
 
 def _measure(
-    rows: DeviceArray,
+    rows: Matrix,
     weights: DeviceArray | None,
     centers: DeviceArray,
     labels: DeviceArray,
     distances: DeviceArray | None,
-) -> tuple[Array, int]:
-    """Return each segment's inertia and largest distance, and how many clusters are in use."""
+) -> tuple[Array, Array]:
+    """Return each segment's inertia and largest distance, and which clusters are in use."""
     length = segment_rows(len(rows))
     n_segments = ceil_div(len(rows), length)
     # One array, to wait for one copy: two float64 per segment, then an int32 flag per cluster.
     results = filled(4 * n_segments + len(centers), np.int32)
     Launch(
-        Kernel.of("inertia.cu", "measure_segments", rows.dtype),
+        Kernel.of("inertia.cu", "measure_segments", rows.element),
         n_segments,
         _THREADS,
-        as_rows(rows),
+        rows.argument,
         weights,
-        as_rows(centers),
+        describe_centers(rows, centers),
         labels,
         length,
         results,
@@ -39,23 +40,23 @@ def _measure(
     )()
     fetched = download(results)
     segments, is_used = fetched[: 4 * n_segments], fetched[4 * n_segments :]
-    return segments.view(np.float64).reshape(-1, 2), int(np.count_nonzero(is_used))
+    return segments.view(np.float64).reshape(-1, 2), is_used > 0
 
 
 def quality(
-    rows: DeviceArray, weights: DeviceArray | None, centers: DeviceArray, labels: DeviceArray
+    rows: Matrix, weights: DeviceArray | None, centers: DeviceArray, labels: DeviceArray
 ) -> Quality:
-    segments, n_used = _measure(rows, weights, centers, labels, None)
-    return Quality(float(segments[:, 0].sum()), n_used)
+    segments, is_used = _measure(rows, weights, centers, labels, None)
+    return Quality(float(segments[:, 0].sum()), is_used)
 
 
 def farthest(
-    rows: DeviceArray,
+    rows: Matrix,
     weights: DeviceArray | None,
     centers: DeviceArray,
     labels: DeviceArray,
     count: int,
-) -> tuple[Array, Array]:
+) -> Farthest:
     length = segment_rows(len(rows))
     distances = filled((ceil_div(len(rows), length), length), np.float64)
     segments, _ = _measure(rows, weights, centers, labels, distances)
@@ -67,11 +68,11 @@ def farthest(
     places = places[fetched[places] > 0]
     chosen = best_segments[places // length] * length + places % length
     if not len(chosen):
-        return chosen, chosen
-    return chosen, take_rows(labels[:, np.newaxis], chosen).ravel()
+        return Farthest(chosen, chosen, fetched[places])
+    return Farthest(chosen, take_rows(labels[:, np.newaxis], chosen).ravel(), fetched[places])
 
 
-def own_distances(rows: DeviceArray, centers: DeviceArray, labels: DeviceArray) -> Array:
+def own_distances(rows: Matrix, centers: DeviceArray, labels: DeviceArray) -> Array:
     """Return each row's exact squared distance to the centre that its label names."""
     distances = cupy.empty(len(rows))
     _measure(rows, None, centers, labels, distances)

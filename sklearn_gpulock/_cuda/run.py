@@ -1,18 +1,22 @@
 """One descent on the GPU. The host only queues launches and now and then reads the progress."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import cupy
 import numpy as np
 
-from .._engine.protocols import Array, DeviceArray, Fit, Progress, Status
-from .accumulation import Accumulator, AccumulatorMaker
+from .._engine.protocols import Array, DeviceArray, Fit, Progress, Pull, Status
+from .accumulation import Accumulator
 from .assignment import Assigner
 from .compiler import Kernel
-from .launch import WARP_SIZE, Launch, as_rows, ceil_div, filled, round_up
+from .launch import WARP_SIZE, Launch, Struct, as_rows, ceil_div, filled, round_up
+from .matrix import DenseMatrix, Matrix
 from .pulls import Pulls
-from .transfer import download, to_current_gpu
+from .segments import choose_accumulator
+from .transfer import download, to_current_gpu, upload
 
 PROGRESS = np.dtype(
     [
@@ -30,6 +34,18 @@ _MOST_ITERATIONS = np.iinfo(np.int32).max
 _UNLABELLED = 0xFF
 
 
+class ProgressPlace(NamedTuple):
+    """Runs keep their progress side by side on a board, so that one copy fetches them all."""
+
+    board: DeviceArray
+    line: int
+
+
+def new_board(n_runs: int) -> list[ProgressPlace]:
+    board = filled((n_runs, PROGRESS.itemsize), np.uint8)
+    return [ProgressPlace(board, line) for line in range(n_runs)]
+
+
 class CudaDescent:
     """Iteration i reads the centres of turn `i % n_turns` and writes those of the next turn.
 
@@ -40,53 +56,79 @@ class CudaDescent:
         self,
         centers: Array,
         fit: Fit,
+        place: ProgressPlace,
         accumulator: Accumulator,
         n_turns: int,
         prepare_sweep: Callable[[int, DeviceArray, DeviceArray], list[Launch]],
+        log2_units: DeviceArray | None = None,
     ) -> None:
-        n_clusters, n_features = centers.shape
-        self._totals, self._n_turns = accumulator.totals, n_turns
-        self._centers = [to_current_gpu(centers)]
-        self._centers += [cupy.empty(centers.shape, centers.dtype) for _ in range(1, n_turns)]
-        self._progress = filled(PROGRESS.itemsize, np.uint8)
-        self._queued = self._latest_sweep = 0
+        self.fit, self.place, self._progress = fit, place, place.board[place.line]
+        self._accumulator, self._prepare_sweep = accumulator, prepare_sweep
+        self._n_turns, self._queued, self._latest_sweep = n_turns, 0, 0
+        self._turns: dict[int, list[Launch]] = {}
 
-        blocks = min(n_clusters, _UPDATE_BLOCKS)
-        block_shifts = cupy.empty(blocks, np.float64)
-        self._sweeps = [
-            prepare_sweep(turn, current, self._progress)
-            for turn, current in enumerate(self._centers)
+        # One array, so that one copy fetches both: the clusters' weights, then the turns' centres.
+        self._weights_bytes = round_up(8 * len(centers), 16)  # as aligned rows need
+        self._state = cupy.empty(self._weights_bytes + n_turns * centers.nbytes, np.uint8)
+        self._centers = [
+            cupy.ndarray(
+                centers.shape,
+                centers.dtype,
+                self._state.data + self._weights_bytes + turn * centers.nbytes,
+            )
+            for turn in range(n_turns)
         ]
-        self._updates = [
-            Launch(
-                Kernel.of("update.cu", "update_centers", centers.dtype),
-                blocks,
-                min(_THREADS, round_up(n_features, WARP_SIZE)),
-                self._totals,
-                fit.grid.n_words,
-                accumulator.grid_argument,
+        upload(centers, self._centers[0])
+        self._fetched: Array | None = None
+        self._block_shifts = cupy.empty(min(len(centers), _UPDATE_BLOCKS))
+        most = min(fit.max_iter, _MOST_ITERATIONS)
+        self._rules = Struct("diiP", fit.threshold, most, fit.survey.is_spherical, log2_units)
+
+    @property
+    def turn(self) -> int:
+        return self._queued % self._n_turns
+
+    def launches(self, ahead: int = 0) -> list[Launch]:
+        """Return those of a coming iteration, of which the last is the update."""
+        turn = (self._queued + ahead) % self._n_turns
+        if turn not in self._turns:
+            current = self._centers[turn]
+            sweep = self._prepare_sweep(turn, current, self._progress)
+            update = Launch(
+                Kernel.of("update.cu", "update_centers", current.dtype),
+                len(self._block_shifts),
+                min(_THREADS, round_up(current.shape[1], WARP_SIZE)),
+                self._accumulator.totals,
+                self.fit.survey.grid.n_words,
+                self._accumulator.grid_argument,
                 as_rows(current),
-                self._centers[(turn + 1) % n_turns],
-                fit.threshold,
-                min(fit.max_iter, _MOST_ITERATIONS),
-                fit.m is not None,
-                block_shifts,
+                self._centers[(turn + 1) % self._n_turns],
+                self._state,
+                self._rules,
+                self._block_shifts,
                 self._progress,
             )
-            for turn, current in enumerate(self._centers)
-        ]
+            self._turns[turn] = [*sweep, update]
+        return self._turns[turn]
 
     def sweep(self) -> None:
         self._latest_sweep = self._queued
-        for launch in self._sweeps[self._queued % self._n_turns]:
+        for launch in self.launches()[:-1]:
             launch()
 
     def update(self) -> None:
-        self._updates[self._queued % self._n_turns]()
-        self._queued += 1
+        self.launches()[-1]()
+        self.count_queued(1)
 
-    def progress(self) -> Progress:
-        shift, code, n_iter, latest_move, _ = self._progress.get().view(PROGRESS).item()
+    def count_queued(self, n_iterations: int) -> None:
+        """Note that so many of `launches` have been queued."""
+        self._queued += n_iterations
+        self._latest_sweep, self._fetched = self._queued - 1, None
+
+    def progress(self, board: Array | None = None) -> Progress:
+        """Read the progress, from a copy of its board if one is given."""
+        record = self._progress.get() if board is None else board[self.place.line]
+        shift, code, n_iter, latest_move, _ = record.view(PROGRESS).item()
         status = Status(code)
         # Iterations queued after the run froze did nothing, and are taken back.
         self._queued = n_iter
@@ -95,7 +137,17 @@ class CudaDescent:
         return Progress(status, n_iter, latest_move == self._latest_sweep + 1, shift)
 
     def centers(self) -> Array:
-        return download(self._centers[self._queued % self._n_turns])
+        shape, dtype = self._centers[0].shape, self._centers[0].dtype
+        return self._fetch()[-self._centers[0].nbytes :].view(dtype).reshape(shape).copy()
+
+    def cluster_weights(self) -> Array:
+        return self._fetch()[: 8 * self.fit.n_clusters].view(np.float64).copy()
+
+    def _fetch(self) -> Array:
+        if self._fetched is None:
+            end = self._weights_bytes + (self.turn + 1) * self._centers[0].nbytes
+            self._fetched = download(self._state[:end])
+        return self._fetched
 
 
 def label_dtype(n_clusters: int) -> type[np.integer]:
@@ -110,9 +162,16 @@ class CudaRun(CudaDescent):
     """
 
     def __init__(
-        self, centers: Array, n_rows: int, fit: Fit, assigner: Assigner, accumulator: Accumulator
+        self,
+        rows: Matrix,
+        weights: DeviceArray | None,
+        centers: Array,
+        fit: Fit,
+        place: ProgressPlace,
+        assigner: Assigner,
     ) -> None:
-        kind = label_dtype(fit.n_clusters)
+        accumulator = choose_accumulator(rows, weights, fit, fit.survey.grid)
+        n_rows, kind = len(rows), label_dtype(fit.n_clusters)
         self._labels = labels = (cupy.empty(n_rows, kind), filled(n_rows, kind, _UNLABELLED))
 
         def prepare_sweep(turn: int, current: DeviceArray, progress: DeviceArray) -> list[Launch]:
@@ -121,10 +180,10 @@ class CudaRun(CudaDescent):
                 *accumulator.launches(labels[turn], labels[1 - turn], progress),
             ]
 
-        super().__init__(centers, fit, accumulator, 2, prepare_sweep)
+        super().__init__(centers, fit, place, accumulator, 2, prepare_sweep)
 
     def totals(self) -> Array:
-        return download(self._totals)
+        return download(self._accumulator.totals)
 
     def labels(self) -> DeviceArray:
         labels = self._labels[self._latest_sweep % 2]
@@ -137,35 +196,46 @@ class CudaRun(CudaDescent):
         return wide
 
     def resume(self, centers: Array, progress: Progress) -> None:
-        self._queued = progress.n_iter
-        self._centers[self._queued % 2].set(centers)
+        self._queued, self._fetched = progress.n_iter, None
+        upload(centers, self._centers[self.turn])
         latest_move = progress.n_iter if progress.moved else 0
         record = (progress.shift, progress.status, progress.n_iter, latest_move, 0)
         self._progress.set(np.array([record], PROGRESS).view(np.uint8))
 
 
-def fuzzy_descent(
-    centers: Array, fit: Fit, pulls: Pulls, make_accumulator: AccumulatorMaker
-) -> CudaDescent:
-    """Hand each sweep's tile totals to the accumulator, as weighted rows that all join anew."""
-    weights = cupy.empty(len(pulls.means))
-    labels = to_current_gpu(np.arange(fit.n_clusters, dtype=np.int32).repeat(pulls.n_shards))
-    unlabelled = filled(len(labels), np.int32, _UNLABELLED)
-    grid = replace(fit.grid, weight_scale=1.0)
-    accumulator = make_accumulator(pulls.means, weights, fit.n_clusters, grid)
+class CudaFuzzyRun(CudaDescent):
+    """Hands each sweep's tile totals to the accumulator, as weighted rows that all join anew."""
 
-    def prepare_sweep(_: int, current: DeviceArray, progress: DeviceArray) -> list[Launch]:
-        weigh = Launch(
-            Kernel.of("weigh_tiles.cu", "weigh_tiles"),
-            fit.n_clusters,
-            _THREADS,
-            pulls.tiles(),
-            weights,
-            accumulator.totals,
-            accumulator.totals.size // fit.n_clusters,
-            progress,
-        )
-        add = accumulator.launches(labels, unlabelled, progress)
-        return [*pulls.launches(current, progress), weigh, *add]
+    def __init__(self, centers: Array, fit: Fit, place: ProgressPlace, pulls: Pulls) -> None:
+        weights = cupy.empty(len(pulls.means))
+        labels = to_current_gpu(np.arange(fit.n_clusters, dtype=np.int32).repeat(pulls.n_shards))
+        unlabelled = filled(len(labels), np.int32, _UNLABELLED)
+        self._grid = replace(fit.survey.grid, weight_scale=1.0)
+        self._log2_units = log2_units = cupy.empty(fit.n_clusters)
+        accumulator = choose_accumulator(DenseMatrix(pulls.means), weights, fit, self._grid)
 
-    return CudaDescent(centers, fit, accumulator, 1, prepare_sweep)
+        def prepare_sweep(_: int, current: DeviceArray, progress: DeviceArray) -> list[Launch]:
+            weigh = Launch(
+                Kernel.of("weigh_tiles.cu", "weigh_tiles"),
+                fit.n_clusters,
+                _THREADS,
+                pulls.tiles(),
+                math.log2(pulls.weight_scale),
+                weights,
+                log2_units,
+                accumulator.totals,
+                accumulator.totals.size // fit.n_clusters,
+                progress,
+            )
+            add = accumulator.launches(labels, unlabelled, progress)
+            return [*pulls.launches(current, progress), weigh, *add]
+
+        super().__init__(centers, fit, place, accumulator, 1, prepare_sweep, log2_units)
+
+    def pull(self) -> Pull:
+        totals = download(self._accumulator.totals)
+        weights = self._grid.cluster_weights(totals)
+        totals[weights == 0, 0, -1] = 1
+        with np.errstate(divide="ignore"):
+            log2_weights = np.log2(weights) + download(self._log2_units)
+        return Pull(replace(self._grid, dtype=np.dtype(np.float64)).means(totals), log2_weights)

@@ -4,10 +4,20 @@ import cupy
 import numpy as np
 
 from .._engine.fixed_point import Grid
-from .._engine.protocols import DeviceArray
-from .accumulation import THREADS, fold_threads, grid_argument, moves_argument, share_rows
+from .._engine.protocols import DeviceArray, Fit
+from .._engine.strategies import LOCK_TYPES, STRATEGIES
+from .accumulation import (
+    THREADS,
+    Accumulator,
+    TableAccumulator,
+    fold_threads,
+    grid_argument,
+    moves_argument,
+    share_rows,
+)
 from .compiler import Kernel
 from .launch import WARP_SIZE, Launch, Struct, as_labels, batches, ceil_div, filled
+from .matrix import Matrix
 
 # Together these hold the scratch space under 100 MB.
 _MOST_ROWS, _CARRIES_BYTES = 2**23, 2**25
@@ -15,9 +25,19 @@ _WARPS = THREADS // WARP_SIZE
 _PLACING_THREADS = 1024
 
 
+def choose_accumulator(
+    rows: Matrix, weights: DeviceArray | None, fit: Fit, grid: Grid
+) -> Accumulator:
+    assert fit.lock_strategy is not None, "a fit on a GPU has a strategy"
+    strategy, lock = STRATEGIES[fit.lock_strategy], LOCK_TYPES[fit.lock_type]
+    if strategy.table == "segments":
+        return SegmentAccumulator(rows, weights, fit.n_clusters, grid)
+    return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock)
+
+
 class SegmentAccumulator:
     def __init__(
-        self, rows: DeviceArray, weights: DeviceArray | None, n_clusters: int, grid: Grid
+        self, rows: Matrix, weights: DeviceArray | None, n_clusters: int, grid: Grid
     ) -> None:
         self._rows, self._weights = rows, weights
         self.grid_argument = grid_argument(grid)
@@ -25,7 +45,7 @@ class SegmentAccumulator:
         self._batches = list(batches(len(rows), _MOST_ROWS))
         most_entries = 2 * self._batches[0].stop
 
-        self._sum = Kernel.of("segments.cu", "sum_segments", rows.dtype, grid.n_words)
+        self._sum = Kernel.of("segments.cu", "sum_segments", rows.element, grid.n_words)
         self._sum_blocks = min(
             self._sum.resident_blocks(THREADS),
             ceil_div(most_entries, THREADS),

@@ -12,9 +12,10 @@ import numpy as np
 
 from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import Frame
-from .assignment import ScreenAssigner
 from .compiler import Kernel
 from .launch import Launch, as_rows, ceil_div
+from .matrix import Matrix
+from .screen import ScreenAssigner
 from .transfer import to_current_gpu
 
 _THREADS = 256
@@ -25,7 +26,7 @@ _TINY_SHELL = 2.0**14
 
 
 def label_by_shells(
-    rows: DeviceArray, assigner: ScreenAssigner, frame: Frame, centers: Array
+    rows: Matrix, assigner: ScreenAssigner, frame: Frame, centers: Array
 ) -> DeviceArray:
     labels, in_shell = cupy.empty(len(rows), np.int32), cupy.empty(len(rows), np.int32)
     closest = cupy.empty(len(rows))
@@ -37,7 +38,7 @@ def label_by_shells(
             Kernel.of("relabel.cu", "keep_nearer", rows.dtype),
             ceil_div(len(rows), _THREADS),
             _THREADS,
-            as_rows(rows),
+            rows.argument,
             as_rows(shell),
             in_shell,
             to_current_gpu(members),

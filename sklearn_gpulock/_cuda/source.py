@@ -1,132 +1,165 @@
-"""Rows held in one GPU's memory, as a `Source`."""
+"""Rows held in one GPU's memory, as a `Resident`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
 import cupy
 import numpy as np
 
-from .._engine.fixed_point import Grid
-from .._engine.protocols import Array, DeviceArray, Fit, FuzzyQuality, Quality
-from .._engine.strategies import LOCK_TYPES, STRATEGIES, Strategy
+from .._engine.protocols import (
+    Array,
+    DeviceArray,
+    Farthest,
+    Fit,
+    FuzzyQuality,
+    Progress,
+    Quality,
+    same_partition,
+)
 from .._engine.survey import FeatureSummary, Frame
-from . import measures, seeding, survey
-from .accumulation import Accumulator, TableAccumulator
+from .._engine.weights import HostWeights
+from . import measures
+from .advancing import Advancer
 from .arithmetic import choose_arithmetic, float32_serves
-from .assignment import Assigner, ScreenAssigner, choose_assigner, label_rows
-from .cover import CudaCover
+from .assignment import Assigner, Assigners, label_rows
+from .cover import CudaCover, Masses, potentials
 from .distances import DistanceBatches
+from .matrix import Matrix
 from .pulls import choose_pulls
-from .run import CudaDescent, CudaRun, fuzzy_descent
-from .segments import SegmentAccumulator
+from .run import CudaDescent, CudaFuzzyRun, CudaRun
+from .screen import ScreenAssigner
 from .shells import label_by_shells
+from .sphere import label_blank_rows, normalized
 from .transfer import download, to_current_gpu
 
-# A look at the progress drains the queue, and an iteration queued in vain costs its launches.
-_MOST_QUEUED_ITERATIONS = 10
-# Rows x features x centres between two looks, which is when Ctrl-C gets through.
-_QUEUED_WORK = 2**41
-# Side-by-side runs save waits, which matters only while what each holds is small.
-_MOST_RUNS, _SIDE_BY_SIDE_VALUES = 10, 2**23
 
+class CudaSource(ABC):
+    """What dense and sparse rows share. Tables of results go to the host if `is_from_host`."""
 
-class CudaRows:
-    def __init__(self, rows: Any, weights: Array | None, strategy: Strategy, lock: str) -> None:
-        self.shape: tuple[int, int] = rows.shape
-        self.dtype = rows.dtype
-        self.weights = weights
-        self._came_from_host = isinstance(rows, np.ndarray)
-        self._rows = to_current_gpu(rows)
-        self._weights = None if weights is None else to_current_gpu(weights)
-        self._strategy, self._lock = strategy, lock
+    def __init__(
+        self, rows: Matrix, weights: Array | None, is_spherical: bool, is_from_host: bool
+    ) -> None:
+        self.shape, self.dtype, self.is_spherical = rows.shape, rows.dtype, is_spherical
+        self._rows, self._is_blank = normalized(rows) if is_spherical else (rows, None)
+        if self._is_blank is not None:
+            weights = np.where(download(self._is_blank), 0.0, 1.0 if weights is None else weights)
+        self.weights, self._is_from_host = HostWeights(weights, len(rows)), is_from_host
+        self._advancer = Advancer(len(rows) * rows.width)
         self._latest_centers: tuple[Array | None, DeviceArray] = (None, None)
 
-    def take(self, rows: Array) -> Array:
-        return survey.take_rows(self._rows, rows)
+    @abstractmethod
+    def take(self, rows: Array) -> Array: ...
 
-    def summarize(self, origin: Array) -> FeatureSummary:
-        self._summary = survey.summarize(self._rows, origin)
-        self._peak = float(self._summary.largest.max())
-        return self._summary
+    @abstractmethod
+    def summarize(self, origin: Array) -> FeatureSummary: ...
 
-    def peak(self) -> float:
-        self._peak = survey.peak(self._rows)
-        return self._peak
+    @abstractmethod
+    def peak(self) -> float: ...
 
-    def prepare(self, frame: Frame, n_clusters: int) -> None:
-        self._frame, self._n_clusters = frame, n_clusters
-        vars(self).pop("_assigner", None)
+    @abstractmethod
+    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array: ...
+
+    @abstractmethod
+    def _gather(self, rows: Array) -> DeviceArray:
+        """Copy some rows into a dense array on the GPU."""
+
+    @abstractmethod
+    def _subset(self, rows: Array) -> Matrix: ...
 
     @cached_property
-    def _assigner(self) -> Assigner:
-        """Made on first use, because `distances` needs no fp16 copy."""
-        return choose_assigner(self._rows, self._frame, self._n_clusters)
+    def _weights(self) -> DeviceArray | None:
+        return None if self.weights.values is None else to_current_gpu(self.weights.values)
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
-        return seeding.kmeans_plusplus(self._rows, self._weights, first_row, draws)
+    def prepare(self, frame: Frame, peak: float) -> None:
+        if frame is not vars(self).get("_frame"):
+            self._frame, self._peak = frame, peak
+            self._forget_assigners()
+
+    def _forget_assigners(self) -> None:
+        self._assigners = Assigners(self._rows, self._frame)
+        self._latest_assigner: dict[int, Assigner] = {}
+
+    def _new_assigner(self, n_clusters: int) -> Assigner:
+        self._latest_assigner.clear()  # first, so that the new one can take its memory
+        return self._latest_assigner.setdefault(n_clusters, self._assigners.make(n_clusters))
+
+    def _masses(self, n_slots: int = 1) -> Masses:
+        _, heaviest = self.weights.span or (1, 1)
+        return Masses(cupy.empty(self.shape[0]), self._weights, heaviest, n_slots)
 
     def cover(self, most_at_once: int) -> CudaCover:
-        vars(self).pop("_assigner", None)  # there is room for one fp16 copy
-        assigner = choose_assigner(self._rows, self._frame, most_at_once)
-        return CudaCover(self._rows, self._weights, assigner)
+        assigner = self._new_assigner(most_at_once)
+        return CudaCover(self._rows, self.weights, self._masses(), assigner, self._gather)
+
+    def potentials(self, centers: Array, closest: Array, weights: Array | None) -> Array:
+        on_gpu = None if weights is None else to_current_gpu(weights)
+        masses = Masses(to_current_gpu(closest), on_gpu, heaviest=0.5)  # which scales by 1
+        return potentials(self._rows, self._on_gpu(centers), masses)
+
+    def own_distances(self, centers: Array) -> tuple[Array, Array]:
+        labels = self._nearest(centers)
+        return download(labels), measures.own_distances(self._rows, self._on_gpu(centers), labels)
 
     def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
-        askers, hosts = survey.gather_rows(self._rows, rows), survey.gather_rows(self._rows, others)
-        nearest = label_rows(choose_assigner(askers, self._frame, len(hosts)), hosts, len(askers))
+        askers, hosts = self._subset(rows), self._gather(others)
+        nearest = label_rows(Assigners(askers, self._frame).make(len(hosts)), hosts, len(askers))
         return download(nearest), measures.own_distances(askers, hosts, nearest)
 
-    def iterations_per_look(self) -> int:
-        work: int = self._rows.size * self._n_clusters
-        return max(1, min(_MOST_QUEUED_ITERATIONS, _QUEUED_WORK // work))
-
-    def runs_at_once(self) -> int:
-        n_rows, n_features = self.shape
-        values = (n_rows + 64 * self._n_clusters) * n_features + n_rows * self._n_clusters
-        return max(1, min(_MOST_RUNS, _SIDE_BY_SIDE_VALUES // values))
-
     def start(self, centers: Array, fit: Fit) -> CudaRun:
-        assigner = self._assigner  # first, so that the GPU packs the rows while the rest is set up
-        accumulator = self.accumulator(self._rows, self._weights, fit.n_clusters, fit.grid)
-        return CudaRun(centers, self.shape[0], fit, assigner, accumulator)
+        place = self._advancer.place_for_a_run()
+        assigner = self._new_assigner(fit.n_clusters)  # the GPU packs while the rest is set up
+        return CudaRun(self._rows, self._weights, centers, fit, place, assigner)
 
-    def start_fuzzy(self, centers: Array, fit: Fit) -> CudaDescent:
+    def start_fuzzy(self, centers: Array, fit: Fit) -> CudaFuzzyRun:
         assert fit.m is not None, "a fuzzy fit has an exponent"
-        vars(self).pop("_assigner", None)  # its fp16 copy makes room for the split one
-        n_rows, n_features = self.shape
-        arithmetic = choose_arithmetic(
-            fit.m, self._frame, self._summary, n_rows, self.weights, centers
-        )
-        kind = choose_pulls(n_features, fit.n_clusters, arithmetic)
+        place = self._advancer.place_for_a_run()
+        self._forget_assigners()  # their fp16 copy makes room for the split one
+        arithmetic = choose_arithmetic(fit.m, fit.survey, self.weights.span, centers)
+        kind = choose_pulls(self._rows, fit.n_clusters, arithmetic)
         pulls = kind(self._rows, self._weights, fit.n_clusters, fit.m, arithmetic)
-        return fuzzy_descent(centers, fit, pulls, self.accumulator)
+        return CudaFuzzyRun(centers, fit, place, pulls)
 
-    def accumulator(
-        self, rows: DeviceArray, weights: DeviceArray | None, n_clusters: int, grid: Grid
-    ) -> Accumulator:
-        if self._strategy.table == "segments":
-            return SegmentAccumulator(rows, weights, n_clusters, grid)
-        return TableAccumulator(rows, weights, n_clusters, grid, self._strategy, self._lock)
+    def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
+        return self._advancer.advance(runs, most_iterations)
 
     def nearest(self, centers: Array) -> DeviceArray:
-        if self._frame.is_collapsed and isinstance(self._assigner, ScreenAssigner):
-            return label_by_shells(self._rows, self._assigner, self._frame, centers)
-        return label_rows(self._assigner, self._on_gpu(centers), self.shape[0])
+        return self._with_blank_rows(self._nearest(centers))
 
-    def quality(self, centers: Array, labels: DeviceArray) -> Quality:
-        return measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)
+    def _nearest(self, centers: Array) -> DeviceArray:
+        assigner = self._latest_assigner.get(len(centers)) or self._new_assigner(len(centers))
+        if self._frame.is_collapsed and isinstance(assigner, ScreenAssigner):
+            return label_by_shells(self._rows, assigner, self._frame, centers)
+        return label_rows(assigner, self._on_gpu(centers), self.shape[0])
 
-    def farthest(self, centers: Array, labels: DeviceArray, count: int) -> tuple[Array, Array]:
+    def _with_blank_rows(self, labels: DeviceArray) -> DeviceArray:
+        if self._is_blank is not None:
+            labels = labels.copy()  # they may be those that a run goes on from
+            label_blank_rows(self._is_blank, labels)
+        return labels
+
+    def assess(self, centers: Array, known: DeviceArray | None) -> tuple[DeviceArray, Quality]:
+        labels = self._with_blank_rows(self._nearest(centers) if known is None else known)
+        return labels, measures.quality(self._rows, self._weights, self._on_gpu(centers), labels)
+
+    def same_partition(self, labels: DeviceArray, others: DeviceArray, n_clusters: int) -> bool:
+        # Two partitions that differ nearly always do so within their first rows.
+        parts = (slice(16 * n_clusters + 1024), slice(None))
+        return all(
+            same_partition(download(labels[part]), download(others[part]), n_clusters)
+            for part in parts
+        )
+
+    def farthest(self, centers: Array, known: DeviceArray | None, count: int) -> Farthest:
+        labels = self._nearest(centers) if known is None else known
         return measures.farthest(self._rows, self._weights, self._on_gpu(centers), labels, count)
 
     def distances(self, centers: Array) -> DeviceArray:
-        return DistanceBatches(self._rows, self._on_gpu(centers), self.dtype).distances(
-            self._came_from_host
-        )
+        batches = DistanceBatches(self._rows, self._on_gpu(centers), self.dtype)
+        return batches.distances(self._is_from_host)
 
     def memberships(self, centers: Array, m: float) -> DeviceArray:
-        return self._distance_batches(centers, m).memberships(m, self._came_from_host)
+        return self._distance_batches(centers, m).memberships(m, self._is_from_host)
 
     def fuzzy_quality(self, centers: Array, m: float) -> Callable[[], FuzzyQuality]:
         fetch = self._distance_batches(centers, m).total("Quality", m, self._weights)
@@ -145,19 +178,10 @@ class CudaRows:
         )
 
     def to_host(self, array: DeviceArray) -> Array:
-        return download(array)
+        return download(array) if isinstance(array, cupy.ndarray) else array
 
     def _on_gpu(self, centers: Array) -> DeviceArray:
         """Upload centres, unless they are the ones that the previous call was about."""
         if self._latest_centers[0] is not centers:
             self._latest_centers = (centers, to_current_gpu(centers))
         return self._latest_centers[1]
-
-
-@contextmanager
-def open_rows(
-    rows: Any, weights: Array | None, gpu: int, lock_strategy: str, lock_type: str
-) -> Iterator[CudaRows]:
-    """Make `gpu` the current one, and put a NumPy or CuPy matrix on it."""
-    with cupy.cuda.Device(gpu):
-        yield CudaRows(rows, weights, STRATEGIES[lock_strategy], LOCK_TYPES[lock_type])

@@ -36,15 +36,15 @@ class _Lane:
         return np.frombuffer(self._buffers[0], dtype, math.prod(shape)).reshape(shape)
 
     def send(self, source: Array, target: DeviceArray) -> None:
-        buffer = self.next_buffer(source.shape, source.dtype)
-        np.copyto(buffer, source)
+        buffer = self.next_buffer(source.shape, target.dtype)
+        np.copyto(buffer, source, "unsafe")
         self.stream.synchronize()  # the other buffer is the next to be filled
         target.data.copy_from_host_async(buffer.ctypes.data, buffer.nbytes, self.stream)
 
 
 def upload(source: Array, target: DeviceArray) -> None:
     """Copy a matrix or vector of any layout to a C-ordered one on the current GPU."""
-    if source.flags.c_contiguous or source[0].nbytes > _BUFFER_BYTES:
+    if source.flags.c_contiguous or target[0].nbytes > _BUFFER_BYTES:
         source, target = source.reshape(-1), target.reshape(-1)
 
     def send(lane: _Lane, piece: slice) -> None:
@@ -52,7 +52,7 @@ def upload(source: Array, target: DeviceArray) -> None:
 
     def send_and_transpose(lane: _Lane, piece: slice) -> None:
         with lane.stream:
-            columns = cupy.empty(source[piece].T.shape, source.dtype)
+            columns = cupy.empty(source[piece].T.shape, target.dtype)
             lane.send(source[piece].T, columns)
             target[piece] = columns.T
 

@@ -1,4 +1,4 @@
-"""Launches `kernels/survey.cu`."""
+"""Launches `kernels/survey.cu` and `kernels/survey_sparse.cu`."""
 
 import cupy
 import numpy as np
@@ -7,6 +7,8 @@ from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import FeatureSummary
 from .compiler import Kernel, current_card
 from .launch import WARP_SIZE, Launch, as_rows, ceil_div, filled, round_up
+from .matrix import DenseMatrix
+from .sparse import SparseMatrix
 from .transfer import download, to_current_gpu
 
 _THREADS = 256
@@ -14,24 +16,24 @@ _BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 def take_rows(rows: DeviceArray, chosen: Array) -> Array:
-    return download(gather_rows(rows, chosen))
+    return download(gather_rows(DenseMatrix(rows), chosen))
 
 
-def gather_rows(rows: DeviceArray, chosen: Array) -> DeviceArray:
+def gather_rows(rows: DenseMatrix, chosen: Array) -> DeviceArray:
     n_features = rows.shape[1]
     taken = cupy.empty((len(chosen), n_features), rows.dtype)
     Launch(
         Kernel.of("survey.cu", "take_rows", rows.dtype),
         len(chosen),
         min(_THREADS, round_up(n_features, WARP_SIZE)),
-        as_rows(rows),
-        to_current_gpu(chosen.astype(np.int64)),
+        rows.argument,
+        to_current_gpu(chosen, np.int64),
         taken,
     )()
     return taken
 
 
-def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
+def summarize(rows: DenseMatrix, origin: Array) -> FeatureSummary:
     n_rows, n_features = rows.shape
     strips = ceil_div(n_features, _THREADS)
     width = ceil_div(n_features, strips)
@@ -44,7 +46,7 @@ def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
         Kernel.of("survey.cu", "summarize_shards", rows.dtype),
         (strips, n_shards),
         _THREADS,
-        as_rows(rows),
+        rows.argument,
         as_rows(to_current_gpu(origin[np.newaxis])),
         width,
         parts,
@@ -54,10 +56,36 @@ def summarize(rows: DeviceArray, origin: Array) -> FeatureSummary:
     return FeatureSummary(*joined.get().T)
 
 
-def peak(rows: DeviceArray) -> float:
-    if not (rows.flags.c_contiguous or rows.flags.f_contiguous) or rows.data.ptr % 16:
-        return float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
-    kernel, result = Kernel.of("survey.cu", "find_peak", rows.dtype), filled(1, np.float64)
-    blocks = min(kernel.resident_blocks(_THREADS), ceil_div(rows.size, 4 * _THREADS))
-    Launch(kernel, blocks, _THREADS, rows, rows.size, result)()
+def summarize_sparse(rows: SparseMatrix, origin: Array) -> FeatureSummary:
+    n_rows, n_features = rows.shape
+    origin, digit_base = origin.astype(np.float64), 2.0 ** (62 - n_rows.bit_length())
+    on_gpu, stored = to_current_gpu(origin), filled((n_features, 8), np.int64)
+    for sums in (False, True):
+        kernel = Kernel.of("survey_sparse.cu", "summarize_stored", rows.dtype, sums)
+        blocks = min(kernel.resident_blocks(_THREADS), rows.values.size // _THREADS + 1)
+        Launch(kernel, blocks, _THREADS, rows.argument, on_gpu, digit_base, stored)()
+    largest, flipped, reach, count, *words = np.ascontiguousarray(download(stored).T)
+    reach, n_absent = reach.view(np.float64), n_rows - count
+    deviation, squared = ((words[i] + words[i + 1] / digit_base) / digit_base for i in (0, 2))
+    with np.errstate(all="ignore"):  # `check_values` names these afterwards
+        return FeatureSummary(
+            largest.view(np.float64),
+            np.where(flipped == 0, np.inf, (~flipped).view(np.float64)),
+            deviation * reach - n_absent * origin,
+            squared * reach**2 + n_absent * origin**2,
+        )
+
+
+def peak(rows: DenseMatrix) -> float:
+    values = rows.array
+    is_whole = values.flags.c_contiguous or values.flags.f_contiguous
+    if is_whole and values.dtype == rows.dtype and values.data.ptr % 16 == 0:
+        return peak_of_values(values)
+    return float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
+
+
+def peak_of_values(values: DeviceArray) -> float:
+    kernel, result = Kernel.of("survey.cu", "find_peak", values.dtype), filled(1, np.float64)
+    blocks = min(kernel.resident_blocks(_THREADS), values.size // (4 * _THREADS) + 1)
+    Launch(kernel, blocks, _THREADS, values, values.size, result)()
     return float(result.get()[0])

@@ -20,7 +20,7 @@ def borrow(array: Any) -> DeviceArray:
 
 
 def borrow_matrix(X: Any) -> DeviceArray:
-    """Check a GPU array as scikit-learn checks a host one, and view it as float32 or float64."""
+    """Check a GPU array as scikit-learn checks a host one, and view it in place."""
     matrix = borrow(X)
     if matrix.ndim != 2:
         raise ValueError(
@@ -34,22 +34,24 @@ def borrow_matrix(X: Any) -> DeviceArray:
         )
     if matrix.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
-    if matrix.dtype in (np.float32, np.float64):
-        return matrix
-    with matrix.device:
-        return matrix.astype(np.float64)
+    return matrix
 
 
-def to_current_gpu(matrix: Any) -> DeviceArray:
+def to_current_gpu(matrix: Any, dtype: Any = None) -> DeviceArray:
     """Return an array on the current GPU: in place if it is there, and in C order if from NumPy."""
     if isinstance(matrix, cupy.ndarray):
-        return cupy.asarray(matrix)
-    uploaded = cupy.empty(matrix.shape, matrix.dtype)
-    if matrix.nbytes < staging.LEAST_BYTES:
-        uploaded.set(np.ascontiguousarray(matrix))
-    else:
-        staging.upload(matrix, uploaded)
+        return cupy.asarray(matrix, dtype)
+    uploaded = cupy.empty(matrix.shape, matrix.dtype if dtype is None else dtype)
+    upload(matrix, uploaded)
     return uploaded
+
+
+def upload(source: Array, target: DeviceArray) -> None:
+    """Copy to a C-ordered array on the current GPU, converting to its dtype on the way."""
+    if target.nbytes < staging.LEAST_BYTES:
+        target.set(np.ascontiguousarray(source, target.dtype))
+    else:
+        staging.upload(source, target)
 
 
 def download(array: DeviceArray, out: Array | None = None) -> Array:

@@ -74,4 +74,5 @@ class NoUsableGpuError(RuntimeError):
 
 def dtype_on_gpu(stored: Any) -> np.dtype[Any]:
     """Return the type in which a GPU holds dense rows. Kernels widen narrow ones as they read."""
-    return stored if stored in _READ_IN_PLACE else np.dtype(np.float64)
+    native = np.dtype(np.uint8) if stored.kind == "b" else stored.newbyteorder("=")
+    return native if native in _READ_IN_PLACE else np.dtype(np.float64)

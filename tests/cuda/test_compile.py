@@ -11,8 +11,8 @@ if os.environ.get("SKLEARN_GPULOCK_REQUIRE_NVRTC") != "1":
 
 from cupy_backends.cuda.libs import nvrtc
 
-from sklearn_gpulock._cuda.assignment import ScreenShape
 from sklearn_gpulock._cuda.compiler import KERNEL_FOLDER, OPTIONS, Kernel
+from sklearn_gpulock._cuda.screen import ScreenShape
 from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
 
 REALS = ("float", "double")
@@ -39,11 +39,21 @@ INSTANCES = {
     "accumulate.cu": [
         *(f"accumulate<float, 1, {guard}, Scope::Block>" for guard in GUARDS),
         "accumulate<double, 3, ClusterLocks<TicketLock>, Scope::Device>",
+        "accumulate<Sparse<float>, 2, DimensionLocks<SpinLock>, Scope::Block>",
     ],
     "assign_narrow.cu": ["assign_narrow<float, 3, 4>", "assign_narrow<double, 32, 1>"],
-    "cover.cu": [*for_reals("adopt_rows<{}>"), "draw_rows"],
+    "assign_sparse.cu": [
+        *for_reals("index_centers<{}>", "assign_sparse<{}>"),
+        "sparse_distances<float, double>",
+    ],
+    "cover.cu": ["adopt_rows<float>", "adopt_rows<Sparse<double>>", "draw_rows"],
     "fold.cu": ["fold_copies"],
-    "inertia.cu": for_reals("measure_segments<{}>"),
+    "inertia.cu": [
+        "measure_segments<double>",
+        "measure_segments<Sparse<float>>",
+        "try_candidates<float>",
+        "try_candidates<Sparse<double>>",
+    ],
     "memberships.cu": [
         "write_memberships<float, DirectBatch<float, float, float, 4>>",
         "write_memberships<float, StoredBatch<double>>",
@@ -51,12 +61,18 @@ INSTANCES = {
         "sum_measure<Entropy, StoredBatch<double>>",
         "sum_measure<Silhouette, StoredBatch<float>>",
     ],
+    "normalize.cu": [
+        "normalize_rows<double, double>",
+        "normalize_rows<Sparse<float>, float>",
+        "label_blank_rows",
+    ],
     "pack.cu": for_reals("pack_rows<{}>", "pack_centers<{}>"),
     "pull_float64.cu": ["pull_float64<float, Power>", "pull_float64<double, Square>"],
     "pull_narrow.cu": [
         "pull_narrow<float, float, Square, 3, 8, 2, false>",
         "pull_narrow<double, double, Power, 16, 1, 32, true>",
     ],
+    "pull_sparse.cu": ["find_gains<Square>", "pull_sparse<float, Power>", "merge_pulls<Square>"],
     "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3, Multiplier::Warp>"],
     "recheck.cu": ["recheck<float, 2, 1>", "recheck<double, 8, 3>"],
     "screen.cu": screens(has_warpgroups=False),
@@ -66,6 +82,7 @@ INSTANCES = {
         "group_moves<true>",
         "place_segments",
         "sum_segments<float, 1>",
+        "sum_segments<Sparse<double>, 2>",
         "add_carries",
     ],
     "split.cu": ["split_lines", "estimate_distances<Power, Multiplier::Warp>"],
@@ -73,6 +90,7 @@ INSTANCES = {
         *for_reals("take_rows<{}>", "summarize_shards<{}>", "find_peak<{}>"),
         "join_summaries",
     ],
+    "survey_sparse.cu": ["summarize_stored<float, false>", "summarize_stored<double, true>"],
     "tally.cu": ["tally_estimates<Square>", "distances_to_levels<Power>"],
     "transform.cu": [
         "all_distances<float, float, double, 16>",
@@ -86,7 +104,7 @@ INSTANCES = {
 
 def compile_for(architecture, file, expressions):
     """Return NVRTC's log, which is empty unless something is wrong."""
-    program = nvrtc.createProgram(Kernel(file, "").source(), file, [], [])
+    program = nvrtc.createProgram(Kernel(file, expressions[0]).source(), file, [], [])
     try:
         for expression in expressions:
             nvrtc.addNameExpression(program, expression)
@@ -112,6 +130,24 @@ def test_every_kernel_compiles(architecture):
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         logs = pool.map(lambda each: compile_for(architecture, *each), INSTANCES.items())
     assert [log for log in logs if log] == []
+
+
+def test_every_stage_of_an_iteration_compiles_merged():
+    def compile_merged(file):
+        return compile_for("sm_80", file, [f"merged<&{INSTANCES[file][-1]}, 256, 1>"])
+
+    outside_the_loop = (
+        "cover",
+        "inertia",
+        "memberships",
+        "normalize",
+        "relabel",
+        "seeding",
+        "survey",
+    )
+    files = [file for file in INSTANCES if not file.startswith(outside_the_loop)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        assert [log for log in pool.map(compile_merged, files) if log] == []
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,13 @@ every_guard = pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 @pytest.fixture(params=["this card's", "any card's"])
 def products(request, monkeypatch):
     """Run the portable products too, which a Hopper card would never choose."""
-    from sklearn_gpulock._cuda import assignment
+    from sklearn_gpulock._cuda import assignment, screen
     from sklearn_gpulock._cuda.pulls import split
 
     if request.param == "any card's":
         card = assignment.current_card()._replace(has_warpgroups=False)
-        monkeypatch.setattr(assignment, "current_card", lambda: card)
-        monkeypatch.setattr(split, "current_card", lambda: card)
+        for module in (assignment, screen, split):
+            monkeypatch.setattr(module, "current_card", lambda: card)
 
 
 @pytest.mark.usefixtures("products")
@@ -66,14 +66,18 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
     """All rows join one cluster, again and again, so its total must be 1,000 times the first."""
     import cupy
 
+    from sklearn_gpulock._cuda.matrix import DenseMatrix
+    from sklearn_gpulock._cuda.opening import open_rows
     from sklearn_gpulock._cuda.run import PROGRESS
-    from sklearn_gpulock._cuda.source import open_rows
-    from sklearn_gpulock._engine.loop import set_up_fit
+    from sklearn_gpulock._cuda.segments import choose_accumulator
+    from sklearn_gpulock._engine.protocols import Fit
+    from sklearn_gpulock._engine.set_up import survey_rows
 
     X = blobs(150_000, 3, 1, np.float32)
-    with open_rows(X, None, 0, strategy, lock_type) as source:
-        grid = set_up_fit(source, 2, 1, 0).grid
-        accumulator = source.accumulator(cupy.asarray(X), None, 2, grid)
+    with open_rows(X, None, X.dtype, False, 0) as source:
+        fit = Fit(2, 1, 0, survey_rows(source), None, strategy, lock_type)
+        grid = fit.survey.grid
+        accumulator = choose_accumulator(DenseMatrix(cupy.asarray(X)), None, fit, grid)
         labels, progress = cupy.zeros(len(X), np.int32), cupy.zeros(PROGRESS.itemsize, np.uint8)
         for launch in accumulator.launches(labels, labels - 1, progress) * 1000:
             launch()
@@ -91,10 +95,10 @@ def test_labels_on_both_sides_of_a_byte(k):
 @pytest.mark.parametrize("strategy", ["global_cluster", "segmented"])
 @pytest.mark.parametrize(("d", "k"), [(3, 7), (40, 70)])
 def test_work_split_into_many_launches(monkeypatch, strategy, d, k):
-    from sklearn_gpulock._cuda import accumulation, assignment, segments
+    from sklearn_gpulock._cuda import accumulation, assignment, screen, segments
 
     monkeypatch.setattr(assignment, "_NARROW_WORK", 1500 * d * k)
-    monkeypatch.setattr(assignment, "_SCREEN_WORK", 1500 * d * k)
+    monkeypatch.setattr(screen, "_SCREEN_WORK", 1500 * d * k)
     monkeypatch.setattr(segments, "_MOST_ROWS", 1111)
     monkeypatch.setattr(accumulation.TableAccumulator, "_rows_per_launch", lambda *_: 1111)
     X = blobs(5003, d, k, np.float32)

@@ -4,6 +4,7 @@
 // in registers and go through the guard once for the whole run.
 #include "chunks.cuh"
 #include "progress.cuh"
+#include "sparse_moves.cuh"
 
 // Totals as [cluster][word][column], and locks as [cluster][locks_per_cluster].
 struct Table {
@@ -81,8 +82,7 @@ accumulate(Moves<T> moves, Grid grid, Table global_table, Division division, int
   Shard rows(moves.labels, moves.previous, moves.rows.n_rows, division.chunk_rows, shard,
              division.n_shards);
   // In column order neighbouring rows share cache lines, so a chunk is summed while they are there.
-  const bool is_by_column =
-      moves.rows.feature_stride > moves.rows.row_stride && slice.n_features > 8;
+  const bool is_by_column = moves.rows.is_by_column() && slice.n_features > 8;
   const int window = is_by_column ? 0 : Adder::rows_to_ask_for(slice.n_features);
   bool any_moved = false;
   while (!rows.is_done()) {

@@ -51,7 +51,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
   Rows<T> own = rows;  // its row 0 is the next to load
   own.data = rows.address(first_row, 0);
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r, own.data += THREADS * rows.row_stride) {
+  for (int r = 0; r < ROWS; ++r, own.data = own.address(THREADS, 0)) {
 #pragma unroll
     for (int feature = 0; feature < PADDED; feature += 4) {
       typename Rows<T>::Four four{};

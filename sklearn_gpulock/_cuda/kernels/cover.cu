@@ -1,5 +1,6 @@
 // The passes of k-means||, as Cover in _engine/protocols.py describes them.
 #include "masses.cuh"
+#include "sparse_distances.cuh"
 
 constexpr int THREADS = 256;
 
@@ -7,8 +8,8 @@ constexpr int THREADS = 256;
 // A block per segment, whose mass it sums.
 template <typename T>
 __global__ void __launch_bounds__(THREADS)
-adopt_rows(Rows<T> rows, Rows<T> candidates, const int* nearest, int n_earlier, Masses masses,
-           int* owners) {
+adopt_rows(Rows<T> rows, typename CentersFor<T>::Type candidates, const int* nearest, int n_earlier,
+           Masses masses, int* owners) {
   const Index end = min((blockIdx.x + 1) * masses.segment_rows, rows.n_rows);
   double mass = 0;
   for (Index row = blockIdx.x * masses.segment_rows + threadIdx.x; row < end; row += THREADS) {

@@ -15,10 +15,10 @@ __device__ void for_each_feature(const Rows<T>& rows, Index row, const Rows<T>& 
   if (rows.is_aligned && others.is_aligned) {
 #pragma unroll UNROLL
     for (int four = first; four < rows.n_features / 4; four += TEAM) {
-      const Four x = reinterpret_cast<const Four*>(rows.address(row, 0))[four];
+      const Four x = rows.aligned_row(row)[four];
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        const Four y = reinterpret_cast<const Four*>(others.address(chosen[i], 0))[four];
+        const Four y = others.aligned_row(chosen[i])[four];
 #pragma unroll
         for (int f = 0; f < 4; ++f) visit(i, x[f], y[f]);
       }

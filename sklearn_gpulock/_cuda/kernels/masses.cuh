@@ -5,12 +5,15 @@
 
 struct Masses {
   const double* weights;  // null when every row weighs 1
+  double weight_scale;    // a power of two, so that no mass overflows for its weight's sake
   double* closest;        // [row]
   double* of_segment;     // [slot][segment]: the mass left if that slot became a centre
   Index segment_rows;
   int n_segments;
 
-  __device__ double weight(Index row) const { return weights == nullptr ? 1 : weights[row]; }
+  __device__ double weight(Index row) const {
+    return weights == nullptr ? 1 : weights[row] * weight_scale;
+  }
 };
 
 // Finds the first item of positive mass at which the running mass reaches `target`, and leaves

@@ -49,8 +49,8 @@ pull_narrow(Rows<T> any_rows, RowWeights weights, Rows<T> centers, Real scale, d
 #pragma unroll
       for (int i = 0; i < FOURS; ++i) x[i] = ahead.four_at(0, 4 * i);
     }
-    if (is_inside) prefetch(ahead.data + LOOK_AHEAD * step);
-    ahead.data += step;
+    if (is_inside) prefetch(ahead.after(LOOK_AHEAD * step));
+    ahead.data = ahead.after(step);
   };
   load(shard * teams + team, false);
 

@@ -1,6 +1,8 @@
 // A read-only matrix of any layout. Rows of data and centres both arrive as one.
 #pragma once
 
+#include "ptx.cuh"
+
 // Row numbers and offsets, which may pass 2^31.
 using Index = long long;
 
@@ -12,6 +14,7 @@ struct Rows {
   Index feature_stride;
   int n_features;
   int is_aligned;  // features are adjacent, and each row is a whole number of aligned Fours
+  int value_size;  // rows of double may be stored as float, half or unsigned char, and not aligned
 
   struct __align__(16) Four {
     T values[4];
@@ -27,11 +30,38 @@ struct Rows {
     return known;
   }
 
-  __device__ const T* address(Index row, int feature) const {
-    return data + row * row_stride + feature * feature_stride;
+  __device__ bool is_by_column() const { return feature_stride > row_stride; }
+
+  // The address so many stored values on.
+  __device__ const T* after(Index count) const {
+    if constexpr (sizeof(T) == sizeof(float)) return data + count;
+    return reinterpret_cast<const T*>(reinterpret_cast<const char*>(data) + count * value_size);
   }
 
-  __device__ T at(Index row, int feature) const { return __ldg(address(row, feature)); }
+  __device__ const T* address(Index row, int feature) const {
+    return after(row * row_stride + feature * feature_stride);
+  }
+
+  __device__ const Four* aligned_row(Index row) const {
+    return reinterpret_cast<const Four*>(data + row * row_stride);
+  }
+
+  __device__ T at(Index row, int feature) const {
+    const Index place = row * row_stride + feature * feature_stride;
+    if (sizeof(T) == sizeof(float) || value_size == sizeof(T)) return __ldg(data + place);
+    if (value_size == 1) return __ldg(reinterpret_cast<const unsigned char*>(data) + place);
+    return widen(value_size == 2
+                     ? from_half(__ldg(reinterpret_cast<const unsigned short*>(data) + place))
+                     : __ldg(reinterpret_cast<const float*>(data) + place));
+  }
+
+  // Calls visit(place, value) for every `step`-th feature. Places count as in a C-ordered copy.
+  template <typename Visit>
+  __device__ void for_each_value(Index row, int first, int step, Visit visit) const {
+    for (int feature = first; feature < n_features; feature += step) {
+      visit(row * n_features + feature, at(row, feature));
+    }
+  }
 
   // Four features from a multiple of four on. Those past the last feature read as 0.
   __device__ Four four_at(Index row, int feature) const {

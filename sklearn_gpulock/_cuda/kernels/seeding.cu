@@ -43,7 +43,7 @@ __device__ void add_fours(double (&distances)[ROWS][SLOTS], const Rows<T>& rows,
 // takes ROWS rows at a time, or it would wait on the loads of the slots.
 template <typename T, int SLOTS, int ROWS>
 __global__ void __launch_bounds__(SEGMENT_MULTIPLE / ROWS)
-weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int is_first) {
+weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int center) {
   static_assert(SLOTS % 2 == 0, "slots are read in pairs");
   constexpr int FOURS = 8 / ROWS;
   const Index end = min((blockIdx.x + 1) * masses.segment_rows, rows.n_rows);
@@ -55,7 +55,7 @@ weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int is_first) {
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       own[r] = min(first + r * (SEGMENT_MULTIPLE / ROWS), end - 1);
-      known[r] = is_first ? infinity() : masses.closest[own[r]];
+      known[r] = center == 0 ? infinity() : masses.closest[own[r]];
     }
     int feature = 0;
     if (rows.is_aligned) {
@@ -84,13 +84,23 @@ weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int is_first) {
   }
 }
 
-// Picks the best of the weighed candidates, and fills the next slots: a block per slot.
+template <typename T>
+__device__ void fill_slot(const Rows<T>& rows, Index row, const Slots& slots, int n_slots) {
+  for (int feature = threadIdx.x; feature < rows.n_features; feature += DRAWING_THREADS) {
+    slots.values[Index(feature) * n_slots + blockIdx.x] = widen(rows.at(row, feature));
+  }
+  if (threadIdx.x == 0) slots.rows[blockIdx.x] = row;
+}
+
+// Picks the best of the weighed candidates, and fills the next slots: a block per slot. Before
+// centre 0 every slot gets `first_row`, which then wins a round like any other centre.
 template <typename T>
 __global__ void __launch_bounds__(DRAWING_THREADS)
 draw_candidates(Rows<T> rows, Slots weighed, Slots next, int n_slots, Masses masses,
-                const double* draws, double tie, Index* picked) {
+                const double* draws, double tie, Index first_row, Index* picked, int center) {
   __shared__ double totals[WARP_SIZE];
   const int n_candidates = gridDim.x - 1;
+  if (center < 0) return fill_slot(rows, first_row, next, n_slots);
   if (const int slot = warp_id() + 1; slot <= n_candidates) {
     double total = 0;
 #pragma unroll 8
@@ -109,7 +119,7 @@ draw_candidates(Rows<T> rows, Slots weighed, Slots next, int n_slots, Masses mas
   const Index newest = weighed.rows[winner];
   Index row = newest;
   if (blockIdx.x > 0) {
-    double target = draws[blockIdx.x - 1] * totals[winner];
+    double target = draws[Index(center) * n_candidates + blockIdx.x - 1] * totals[winner];
     const Index segment = first_reaching(0, masses.n_segments, target, [&](Index segment) {
       return masses.of_segment[winner * masses.n_segments + segment];
     });
@@ -119,11 +129,6 @@ draw_candidates(Rows<T> rows, Slots weighed, Slots next, int n_slots, Masses mas
              min(masses.closest[row], exact_distance<4>(rows, row, rows, newest));
     });
   }
-  for (int feature = threadIdx.x; feature < rows.n_features; feature += DRAWING_THREADS) {
-    next.values[Index(feature) * n_slots + blockIdx.x] = widen(rows.at(row, feature));
-  }
-  if (threadIdx.x == 0) {
-    next.rows[blockIdx.x] = row;
-    if (blockIdx.x == 0) *picked = row;
-  }
+  fill_slot(rows, row, next, n_slots);
+  if (threadIdx.x == 0 && blockIdx.x == 0) picked[center] = row;
 }

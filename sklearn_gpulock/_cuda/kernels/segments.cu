@@ -5,6 +5,7 @@
 #include "chunks.cuh"
 #include "fold.cuh"
 #include "progress.cuh"
+#include "sparse_moves.cuh"
 
 struct Segments {
   unsigned* entries;

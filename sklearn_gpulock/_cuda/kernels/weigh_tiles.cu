@@ -4,7 +4,8 @@
 #include "progress.cuh"
 #include "tile_totals.cuh"
 
-__global__ void weigh_tiles(TileTotals tiles, double* weights, Word* totals, int n_cells,
+__global__ void weigh_tiles(TileTotals tiles, double log2_scale, double* weights,
+                            double* log2_units, Word* totals, int n_cells,
                             const Progress* progress) {
   if (is_frozen(progress)) return;
   const Index first = Index(blockIdx.x) * tiles.n_shards;
@@ -13,6 +14,7 @@ __global__ void weigh_tiles(TileTotals tiles, double* weights, Word* totals, int
     heaviest = max(heaviest, tiles.log2_weights[first + shard]);
   }
   heaviest = across_block(heaviest, Largest());
+  if (threadIdx.x == 0) log2_units[blockIdx.x] = heaviest - log2_scale;
   for (int shard = threadIdx.x; shard < tiles.n_shards; shard += blockDim.x) {
     weights[first + shard] = exp2(tiles.log2_weights[first + shard] - heaviest);
   }

@@ -2,15 +2,19 @@
 
 from ..arithmetic import Arithmetic
 from ..launch import WARP_SIZE
+from ..matrix import DenseMatrix, Matrix
 from .base import Pulls
-from .float64 import Float64Pulls
+from .float64 import Float64Pulls, SparsePulls
 from .narrow import NarrowPulls
 from .split import FusedPulls, StoredPulls
 
 __all__ = ["Pulls", "choose_pulls"]
 
 
-def choose_pulls(n_features: int, n_clusters: int, arithmetic: Arithmetic) -> type[Pulls]:
+def choose_pulls(rows: Matrix, n_clusters: int, arithmetic: Arithmetic) -> type[Pulls]:
+    if not isinstance(rows, DenseMatrix):
+        return SparsePulls
+    n_features = rows.shape[1]
     # Below 7 features, rows padded to a tensor-core step would take several times the size of X.
     can_split = arithmetic.allows_fp16_pairs and n_features >= 7
     _, own = NarrowPulls.shape(n_features, arithmetic.allows_float32)

@@ -11,8 +11,9 @@ from ..arithmetic import Arithmetic
 from ..launch import (
     Launch,
     Struct,
-    as_rows,
+    part_of,
 )
+from ..matrix import Matrix
 
 # Stored distances and tile totals may each take so many bytes and a share of the size of X.
 _STORED_BYTES, _STORED_SHARE = 2**27, 0.2
@@ -25,14 +26,14 @@ class Pulls(ABC):
 
     def __init__(
         self,
-        rows: DeviceArray,
+        rows: Matrix,
         weights: DeviceArray | None,
         n_clusters: int,
         m: float,
         arithmetic: Arithmetic,
     ) -> None:
         self._rows, self._weights, self._n_clusters = rows, weights, n_clusters
-        self._arithmetic = arithmetic
+        self._arithmetic, self.weight_scale = arithmetic, arithmetic.weight_scale
         self._m, self._scale = m, arithmetic.frame.scale
         self._fuzzifier = "Square" if m == 2 else "Power"
         self.n_shards, n_slices, self._batches = self._set_up()
@@ -49,8 +50,8 @@ class Pulls(ABC):
     ) -> Iterator[Launch]: ...
 
     def launches(self, centers: DeviceArray, progress: DeviceArray) -> list[Launch]:
-        described = as_rows(centers)
-        return [
+        described, launches = self._rows.centers_argument(centers, progress)
+        return launches + [
             launch
             for batch in self._batches
             for launch in self._batch_launches(batch, described, progress)
@@ -61,8 +62,7 @@ class Pulls(ABC):
         return Struct("PPiiii", self.means, self._log2_weights, *sizes, is_first)
 
     def _row_weights(self, batch: slice) -> Struct:
-        weights = None if self._weights is None else self._weights[batch]
-        return Struct("Pd", weights, self._arithmetic.weight_scale)
+        return Struct("Pd", part_of(self._weights, batch), self.weight_scale)
 
     def _most_stored_rows(self, row_bytes: int) -> int:
         return int(_STORED_BYTES + _STORED_SHARE * self._rows.nbytes) // row_bytes

@@ -12,7 +12,6 @@ from ..launch import (
     Launch,
     Struct,
     as_frame,
-    as_rows,
     batches,
     ceil_div,
     round_up,
@@ -52,7 +51,7 @@ class _SplitPulls(Pulls):
         self._frame = as_frame(self._arithmetic.frame)
         self._doubt = np.float32(_DOUBT * max(1, 1 / (self._m - 1)))
         self._split_rows = SplitLines(*self._rows.shape)
-        self._split_rows.filling(as_rows(self._rows), self._frame, False, None)()
+        self._split_rows.filling(self._rows.argument, self._frame, False, None)()
 
 
 class FusedPulls(_SplitPulls):
@@ -80,7 +79,7 @@ class FusedPulls(_SplitPulls):
             self._kernel,
             self.n_shards,
             self._threads,
-            as_rows(self._rows[batch]),
+            self._rows[batch].argument,
             self._split_rows.argument(batch.start),
             self._row_weights(batch),
             centers,
@@ -152,7 +151,7 @@ class StoredPulls(_SplitPulls):
             Kernel.of("tally.cu", "tally_estimates", self._fuzzifier),
             n_tiles,
             8 * _TILE_ROWS,
-            as_rows(self._rows[batch]),
+            self._rows[batch].argument,
             self._row_weights(batch),
             centers,
             self._scale,

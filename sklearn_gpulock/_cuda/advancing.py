@@ -1,0 +1,46 @@
+"""Queues iterations of several runs at once, and reads how far they got."""
+
+from collections.abc import Sequence
+
+from .._engine.protocols import Progress
+from .launch import Launch
+from .merging import merge
+from .run import CudaDescent, ProgressPlace, new_board
+
+_BOARD_RUNS = 32
+# A look at the progress drains the queue, and an iteration queued in vain costs its launches.
+_MOST_QUEUED_ITERATIONS = 10
+# Stored values x centres between two looks, which is when Ctrl-C gets through.
+_QUEUED_WORK = 2**41
+
+
+class Advancer:
+    def __init__(self, n_values: int) -> None:
+        self._n_values = n_values
+        self._free_places: list[ProgressPlace] = []
+        self._merged: dict[tuple[int, ...], list[Launch]] = {}
+
+    def place_for_a_run(self) -> ProgressPlace:
+        self._merged.clear()  # they keep finished runs' memory alive
+        if not self._free_places:
+            self._free_places = new_board(_BOARD_RUNS)
+        return self._free_places.pop()
+
+    def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
+        work = self._n_values * sum(run.fit.n_clusters for run in runs)
+        count = max(1, min(_MOST_QUEUED_ITERATIONS, _QUEUED_WORK // work, most_iterations))
+        for ahead in range(count):
+            for launch in runs[0].launches(ahead) if len(runs) == 1 else self._merge(runs, ahead):
+                launch()
+        boards = {id(run.place.board): run.place.board for run in runs}
+        fetched = {key: board.get() for key, board in boards.items()}
+        for run in runs:
+            run.count_queued(count)
+        return [run.progress(fetched[id(run.place.board)]) for run in runs]
+
+    def _merge(self, runs: Sequence[CudaDescent], ahead: int) -> list[Launch]:
+        sequences = [run.launches(ahead) for run in runs]
+        key = tuple(map(id, sequences))
+        if key not in self._merged:
+            self._merged[key] = merge(sequences)
+        return self._merged[key]

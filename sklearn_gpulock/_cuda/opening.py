@@ -1,0 +1,120 @@
+"""Opens dense or sparse rows on a GPU, and leaves nothing there when a job fails."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+from scipy import sparse
+
+from .._engine.problem import dtype_on_gpu
+from .._engine.protocols import Array, DeviceArray, Resident
+from .._engine.seeding import greedy_rows
+from .._engine.sphere import unit_rows
+from .._engine.survey import FeatureSummary
+from . import seeding, survey
+from .matrix import DenseMatrix
+from .source import CudaSource
+from .sparse import SparseMatrix
+from .transfer import download, to_current_gpu
+
+
+class DenseSource(CudaSource):
+    _rows: DenseMatrix
+
+    def take(self, rows: Array) -> Array:
+        return download(self._gather(rows))
+
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return survey.summarize(self._rows, origin)
+
+    def peak(self) -> float:
+        return survey.peak(self._rows)
+
+    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
+        return seeding.kmeans_plusplus(self._rows, self._masses, first_row, draws)
+
+    def _gather(self, rows: Array) -> DeviceArray:
+        return survey.gather_rows(self._rows, rows)
+
+    def _subset(self, rows: Array) -> DenseMatrix:
+        return DenseMatrix(self._gather(rows))
+
+
+class SparseSource(CudaSource):
+    _rows: SparseMatrix
+
+    def take(self, rows: Array) -> Any:
+        taken = sparse.csr_array(self._rows.host[rows])
+        return unit_rows(taken, self.dtype) if self.is_spherical else taken.astype(self.dtype)
+
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return survey.summarize_sparse(self._rows, origin)
+
+    def peak(self) -> float:
+        return survey.peak_of_values(self._rows.values)
+
+    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
+        return greedy_rows(self.cover(1), first_row, draws)
+
+    def _gather(self, rows: Array) -> DeviceArray:
+        return to_current_gpu(self.take(rows).toarray())
+
+    def _subset(self, rows: Array) -> SparseMatrix:
+        return SparseMatrix(self.take(rows), self.dtype)
+
+
+def put_on_gpu(rows: Any) -> Any:
+    """Return NumPy, CuPy or CSR rows as the current GPU holds them."""
+    if sparse.issparse(rows):
+        return SparseMatrix(rows, rows.dtype)
+    return to_current_gpu(rows, dtype_on_gpu(rows.dtype))
+
+
+def upload_rows(rows: Any, gpu: int) -> Any:
+    """Put rows on a GPU, for any thread or stream to open later."""
+    with gpu_job(gpu):
+        uploaded = put_on_gpu(rows)
+        cupy.cuda.get_current_stream().synchronize()
+    return uploaded
+
+
+@contextmanager
+def open_rows(
+    rows: Any, weights: Array | None, dtype: Any, is_spherical: bool, gpu: int
+) -> Iterator[Resident]:
+    """Make `gpu` the current one, and open rows on it. They may come from `put_on_gpu`."""
+    with gpu_job(gpu):
+        source = _source(rows, weights, dtype, is_spherical)
+        try:
+            yield source
+        finally:
+            vars(source).clear()  # the caller's frame may outlive the job, in a traceback
+
+
+def _source(rows: Any, weights: Array | None, dtype: Any, is_spherical: bool) -> CudaSource:
+    if isinstance(rows, SparseMatrix) and rows.dtype == dtype:
+        return SparseSource(rows, weights, is_spherical, is_from_host=True)
+    if isinstance(rows, SparseMatrix) or sparse.issparse(rows):
+        matrix = SparseMatrix(getattr(rows, "host", rows), dtype)
+        return SparseSource(matrix, weights, is_spherical, is_from_host=True)
+    is_from_host = not isinstance(rows, cupy.ndarray)
+    return DenseSource(DenseMatrix(put_on_gpu(rows), dtype), weights, is_spherical, is_from_host)
+
+
+@contextmanager
+def gpu_job(gpu: int) -> Iterator[None]:
+    with cupy.cuda.Device(gpu):
+        try:
+            yield
+        except BaseException as error:
+            # A notebook keeps the last traceback, and with it every array in its frames.
+            traceback.clear_frames(error.__traceback__)
+            if not isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+                raise
+            raise MemoryError(
+                f"cuda:{gpu} ran out of memory. {error} Another program may have taken it since "
+                "the job was planned, and the next call plans anew. Otherwise use fewer clusters, "
+                "pass the rows in parts or from the host, or set device='cpu'."
+            ) from None

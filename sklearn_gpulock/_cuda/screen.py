@@ -1,0 +1,192 @@
+"""Labels rows of many features: `kernels/pack.cu`, `kernels/screen.cu` and `kernels/recheck.cu`."""
+
+from typing import NamedTuple
+
+import cupy
+import numpy as np
+
+from .._engine.protocols import DeviceArray
+from .compiler import Kernel, current_card
+from .launch import (
+    WARP_SIZE,
+    Launch,
+    Struct,
+    as_labels,
+    as_rows,
+    batches,
+    ceil_div,
+    part_of,
+    power_of_two_from,
+    round_up,
+)
+from .matrix import Matrix
+
+# Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
+_SCREEN_WORK = 2**42
+_PACK_THREADS = 256
+
+
+class ScreenShape(NamedTuple):
+    """The template arguments of `kernels/screen.cu`, chosen to fill the registers."""
+
+    products: str
+    chunk_steps: int
+    is_chunked: bool
+    tile_centers: int
+    has_one_tile: bool
+    fragments: int
+    warps: int
+    blocks_per_multiprocessor: int
+
+    @classmethod
+    def choose(cls, n_features: int, n_clusters: int, has_warpgroups: bool) -> "ScreenShape":
+        steps = ceil_div(n_features, 16)
+        if not has_warpgroups:
+            if steps > 12:
+                return cls("WarpProducts", 4, True, 128, False, 2, 4, 2)
+            blocks = 4 if steps == 1 else 3 if steps <= 4 else 2
+            return cls("WarpProducts", steps, False, 64, n_clusters <= 64, 2, 4, blocks)
+        tile = max(64, power_of_two_from(n_clusters))
+        if steps > 12:
+            chunk_steps = ceil_div(steps, ceil_div(steps, 8))
+            return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
+        warps, blocks = 16 if steps <= 8 else 12, 2 if tile == 64 and steps == 1 else 1
+        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, 1, warps, blocks)
+
+    @property
+    def piece_bytes(self) -> int:
+        return self.tile_centers * (self.chunk_steps * 32 + 8)
+
+    @property
+    def warp_rows(self) -> int:
+        return 16 * self.fragments
+
+
+class PackedRows:
+    """The fp16 copy of some rows."""
+
+    # Whole blocks of the packing kernel, and of every `ScreenShape`.
+    _ROW_MULTIPLE = 768
+
+    def __init__(self, rows: Matrix, frame: Struct, scale: float, chunk_steps: int) -> None:
+        self.rows, self.frame, self.scale = rows, frame, scale
+        self.n_steps = round_up(ceil_div(rows.shape[1], 16), chunk_steps)
+        padded_rows = round_up(len(rows), self._ROW_MULTIPLE)
+        self.halves = cupy.empty((padded_rows, 16 * self.n_steps), np.float16)
+        self._norms = cupy.empty(padded_rows, np.uint32)
+        Launch(
+            Kernel.of("pack.cu", "pack_rows", rows.dtype),
+            padded_rows // _PACK_THREADS,
+            _PACK_THREADS,
+            rows.argument,
+            frame,
+            self.argument(slice(0, padded_rows)),
+        )()
+
+    def argument(self, batch: slice) -> Struct:
+        return Struct("PPi", part_of(self.halves, batch), part_of(self._norms, batch), self.n_steps)
+
+
+class ScreenAssigner:
+    """Implements `Assigner`."""
+
+    _RECHECK_WARPS = 4
+    _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
+    # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
+    _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
+
+    def __init__(self, packed: PackedRows, shape: ScreenShape, n_clusters: int) -> None:
+        self._packed, self._rows, self._shape = packed, packed.rows, shape
+        self._screen = Kernel.of("screen.cu", "screen", *shape)
+        self._block_rows = shape.warps * shape.warp_rows
+        card, n_chunks = current_card(), packed.n_steps // shape.chunk_steps
+        n_tiles = ceil_div(n_clusters, shape.tile_centers)
+        self._pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
+        self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
+        self._n_buffers = 2
+        if card.has_warpgroups:
+            fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
+            self._n_buffers = min(n_tiles * n_chunks, fitting, self._MOST_BUFFERS)
+        self._shared_bytes = self._n_buffers * shape.piece_bytes
+        self._set_up_lists(n_clusters)
+
+    def _set_up_lists(self, n_clusters: int) -> None:
+        # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
+        spare = max(0, 3 * self._rows.nbytes // 4 - self._packed.halves.nbytes)
+        most_rows = min(
+            (self._LISTS_BYTES + spare) // self._DOUBT_BYTES,
+            _SCREEN_WORK // (self._rows.shape[1] * n_clusters),
+            2**30,
+        )
+        self._batches = list(batches(len(self._rows), most_rows, self._block_rows))
+        row_blocks = ceil_div(self._batches[0].stop, self._block_rows)
+        resident = self._screen.resident_blocks(self._shape.warps * WARP_SIZE, self._shared_bytes)
+        self._most_blocks = min(row_blocks, resident)
+        n_lists = self._most_blocks * self._shape.warps
+        capacity = ceil_div(row_blocks, self._most_blocks) * self._shape.warp_rows
+        doubts = cupy.empty((n_lists, capacity, self._DOUBT_BYTES), np.uint8)
+        self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
+
+        # A lane reads four features at a time, and a team at most a cache line.
+        n_features = self._rows.shape[1]
+        team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
+        # In column order each pass over a row goes all the way to memory.
+        at_once = 3 if self._rows.is_by_column else 1
+        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team, at_once)
+        resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
+        three_waves = ceil_div(3 * resident * self._RECHECK_WARPS, n_lists)
+        self._rechecks_per_list = min(three_waves, ceil_div(capacity * team, WARP_SIZE))
+
+    def launches(
+        self,
+        centers: DeviceArray,
+        labels: DeviceArray,
+        progress: DeviceArray | None,
+        zoom: float = 1.0,
+    ) -> list[Launch]:
+        shape, dtype = self._shape, self._rows.dtype
+        n_tiles, n_chunks = ceil_div(len(centers), shape.tile_centers), self._pieces.shape[1]
+        packed_centers = Struct("PPiif", self._pieces, self._extremes, n_tiles, n_chunks, zoom)
+        launches = [
+            Launch(
+                Kernel.of("pack.cu", "pack_centers", dtype),
+                n_tiles * shape.tile_centers // 16,
+                _PACK_THREADS,
+                as_rows(centers),
+                self._packed.frame,
+                packed_centers,
+                shape.chunk_steps,
+                shape.tile_centers,
+                progress,
+            )
+        ]
+        for batch in self._batches:
+            rows = self._rows[batch]
+            blocks = min(self._most_blocks, ceil_div(len(rows), self._block_rows))
+            screen = Launch(
+                self._screen,
+                blocks,
+                shape.warps * WARP_SIZE,
+                self._packed.argument(batch),
+                rows.shape[0],
+                rows.shape[1],
+                packed_centers,
+                min(self._n_buffers, n_tiles * n_chunks),
+                as_labels(part_of(labels, batch)),
+                self._lists,
+                progress,
+                shared_bytes=self._shared_bytes,
+            )
+            recheck = Launch(
+                self._recheck,
+                (blocks * shape.warps // self._RECHECK_WARPS, self._rechecks_per_list),
+                self._RECHECK_WARPS * WARP_SIZE,
+                rows.argument,
+                as_rows(centers),
+                self._packed.scale,
+                self._lists,
+                as_labels(part_of(labels, batch)),
+                progress,
+            )
+            launches += [screen, recheck]
+        return launches

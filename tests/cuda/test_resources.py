@@ -1,0 +1,132 @@
+"""What a job takes from the GPU and the process, and that it gives it back."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from tests.estimators.helpers import assert_same_bits, blobs, fit_from, run_python, with_centers
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def pool():
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    yield pool
+    pool.set_limit(0)
+    pool.free_all_blocks()
+
+
+def test_a_thousand_fits_leak_nothing(pool):
+    X = blobs(2000, 40, dtype=np.float32)
+    models = [
+        KMeansLock(70, max_iter=2, random_state=0, device="cuda"),
+        KMeansLock(7, n_init=2, max_iter=2, random_state=0, device="cuda"),
+        FuzzyCMeansLock(7, m=1.1, tol=1e3, random_state=0, device="cuda"),
+    ]
+    used = pool.used_bytes()
+    for turn in range(1002):
+        models[turn % 3].fit(X)
+        if turn == 30:
+            reserved = pool.total_bytes()
+    assert (pool.used_bytes(), pool.total_bytes()) == (used, reserved)
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
+def test_a_failure_in_mid_fit_frees_the_memory(pool, monkeypatch, failure):
+    from sklearn_gpulock._cuda import measures
+
+    X, quality = blobs(50_000, 40, dtype=np.float32), measures.quality
+    model, used = KMeansLock(70, max_iter=3, random_state=0, device="cuda"), pool.used_bytes()
+
+    def fail(*arguments):
+        if failure is KeyboardInterrupt:
+            raise KeyboardInterrupt
+        pool.free_all_blocks()
+        pool.set_limit(1)  # as if another program had taken the rest
+        return pool.malloc(2**30)
+
+    monkeypatch.setattr(measures, "quality", fail)
+    with pytest.raises(
+        failure, match="ran out of memory" if failure is MemoryError else None
+    ) as kept:
+        model.fit(X)
+    assert kept.traceback
+    assert pool.used_bytes() == used
+    assert not hasattr(model, "cluster_centers_")
+
+    pool.set_limit(0)
+    monkeypatch.setattr(measures, "quality", quality)
+    assert_same_bits(model.fit(X), KMeansLock(70, max_iter=3, random_state=0, device="cpu").fit(X))
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.float16])
+@pytest.mark.parametrize(("d", "k"), [(3, 7), (40, 70)])
+def test_narrow_rows_are_read_in_place(stored, d, k):
+    import cupy
+
+    wide = np.random.default_rng(0).integers(256, size=(400_000, 2 * d)).astype(stored)
+    X, own_pool = cupy.asarray(wide)[::2, ::2], cupy.cuda.MemoryPool()
+    start = wide[:k, ::2].astype(np.float64)
+    with cupy.cuda.using_allocator(own_pool.malloc):
+        model = fit_from(start, X, "cuda", max_iter=3)
+    assert own_pool.total_bytes() < 8 * X.size
+    model.labels_ = model.labels_.get()
+    assert_same_bits(model, fit_from(start, wide[::2, ::2].astype(np.float64), "cpu", max_iter=3))
+
+
+@pytest.mark.slow
+def test_a_transform_to_more_than_2_31_values(pool):
+    import cupy
+
+    n_rows, centers = 2**23 + 8, np.arange(256, dtype=np.float32)[:, np.newaxis]
+    X = cupy.zeros((n_rows, 1), np.float32)
+    X[-8:] = 300
+    distances = with_centers(centers, "cuda").transform(X)
+    assert_array_equal(distances[-9:].get(), np.abs(X[-9:].get() - centers.T))
+    assert_array_equal(distances[:-8].min(axis=0).get(), centers.ravel())
+
+
+def test_a_child_forked_after_cuda_has_started():
+    code = """
+        import os
+        import numpy as np
+        from sklearn_gpulock import KMeansLock
+
+        X = np.random.default_rng(0).random((50_000, 40), np.float32)
+        model = KMeansLock(70, max_iter=2, random_state=0)
+        labels = model.fit(X).labels_
+        print(model.plan_.device, flush=True)
+        if os.fork() == 0:
+            print(np.array_equal(model.fit(X).labels_, labels), model.plan_.device)
+            try:
+                model.set_params(device="cuda").fit(X)
+            except RuntimeError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    in_parent, in_child, error = run_python(code).splitlines()
+    assert (in_parent, in_child) == ("cuda:0", "True cpu")
+    assert "forked" in error
+    assert "spawn" in error
+
+
+def test_neither_cublas_nor_curand_is_loaded():
+    code = """
+        import numpy as np, psutil
+        from scipy import sparse
+        from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+
+        X = np.random.default_rng(0).random((3000, 40), np.float32)
+        for estimator in (KMeansLock, FuzzyCMeansLock):
+            for rows in (X, sparse.csr_array(X)):
+                estimator(70, max_iter=2, device="cuda").fit_transform(rows)
+        print(*(each.path for each in psutil.Process().memory_maps()))
+    """
+    libraries = run_python(code)
+    assert "libcuda.so" in libraries
+    assert [name for name in ("cublas", "curand", "cusparse") if f"lib{name}" in libraries] == []
