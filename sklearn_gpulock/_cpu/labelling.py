@@ -1,5 +1,7 @@
 """Exact labels: a float32 screen, a float64 one for the rows in doubt, then direct differences."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .._engine.protocols import Array
@@ -25,7 +27,11 @@ class Labeller:
         if rows.is_sparse or relative_error(self._coarse.dtype, rows.shape[1]) >= LARGEST_ERROR:
             self._coarse = self._fine
         self._margins: Array | None = None
-        self._leads = Leads(rows, workers, self._coarse)
+
+    @cached_property
+    def _leads(self) -> Leads:
+        """They take 16 bytes a row or more, which a fit of few clusters never needs."""
+        return Leads(self._rows, self._workers, self._coarse)
 
     def nearest(self, centers: Array) -> Array:
         n_rows, n_features = self._rows.shape

@@ -59,7 +59,7 @@ class CpuRun:
         if self._progress.status != Status.RUNNING:
             return
         grid, totals, old = self._fit.survey.grid, self._totals, self._centers
-        if not grid.cluster_weights(totals).all():
+        if not totals[:, :, -1].any(axis=1).all():
             self._progress = self._progress._replace(status=Status.EMPTY_CLUSTER)
             return
         self._centers = new = np.empty_like(old)

@@ -1,5 +1,7 @@
 """Greedy k-means++, in one pass over the rows for each centre."""
 
+from functools import partial
+
 import numpy as np
 
 from .._engine.protocols import Array
@@ -12,6 +14,8 @@ from .threads import Workers, chunks
 
 # Candidates' totals are then good to about 1e-14, far inside `POTENTIAL_TIE`.
 POTENTIAL_SPARE_BITS = 5
+# The numbers of the rows that a centre improves are listed this much at a time.
+_ROW_NUMBERS_BYTES = 2**23
 
 
 class GreedySeeding:
@@ -38,7 +42,7 @@ class GreedySeeding:
         self._workers.map(self._measure_norms, self._parts)
         center, winner = read_dense(self._rows, np.array(picked)), 0
         for step_draws in draws:
-            part_masses = self._adopt(center, np.flatnonzero(self._improves[winner]))
+            part_masses = self._adopt(center, self._improves[winner])
             candidates = self._draw(step_draws, part_masses)
             centers = read_dense(self._rows, candidates)
             potentials = self._try(centers)
@@ -54,16 +58,20 @@ class GreedySeeding:
     def _masses(self, squared: Array, part: slice) -> Array:
         return squared if self._weights is None else squared * self._weights[part]
 
-    def _adopt(self, center: Array, improved: Array) -> Array:
+    def _adopt(self, center: Array, is_improved: Array) -> Array:
         """Measure the rows that a new centre improves, and return the mass of each part."""
         ruler = self._rows.ruler(center)
 
-        def measure(part: slice) -> None:
+        def measure(improved: Array, part: slice) -> None:
             numbers = improved[part]
             squared = ruler.quick(self._rows.read(numbers), np.zeros(len(numbers), np.intp))
             self._closest[numbers] = np.minimum(squared, self._closest[numbers])
 
-        self._workers.map(measure, chunks(len(improved), 8 * (self._rows.width + 2)))
+        for span in chunks(len(is_improved), 8, _ROW_NUMBERS_BYTES):
+            improved = np.flatnonzero(is_improved[span])
+            improved += span.start
+            parts = chunks(len(improved), 8 * (self._rows.width + 2))
+            self._workers.map(partial(measure, improved), parts)
         return np.array([self._masses(self._closest[part], part).sum() for part in self._parts])
 
     def _draw(self, draws: Array, part_masses: Array) -> Array:

@@ -41,6 +41,15 @@ def stored_rows(X: Any, dtype: Any = None, lengths: Array | None = None) -> Rows
     return (SparseRows if sparse.issparse(X) else DenseRows)(X, np.dtype(dtype or X.dtype), lengths)
 
 
+def _least_of_largest(values: Array, count: int) -> float:
+    """Go by chunks, as `partition` copies what it is given."""
+    largest = values[:0]
+    for part in chunks(len(values), values.itemsize):
+        both = np.append(largest, values[part])
+        largest = np.partition(both, max(len(both) - count, 0))[-count:]
+    return float(largest[0])
+
+
 class CpuSource:
     """Implements `Resident`, which documents the methods."""
 
@@ -94,9 +103,13 @@ class CpuSource:
 
     def own_distances(self, centers: Array) -> tuple[Array, Array]:
         rows, labels, ruler = self._rows, self._labeller.nearest(centers), self._rows.ruler(centers)
-        parts = chunks(len(labels), 8 * rows.width)
-        squared = self._workers.map(lambda part: ruler.exact(rows.read(part), labels[part]), parts)
-        return labels, np.concatenate(squared)
+        squared = np.empty(len(labels))
+
+        def measure(part: slice) -> None:
+            squared[part] = ruler.exact(rows.read(part), labels[part])
+
+        self._workers.map(measure, chunks(len(labels), 8 * rows.width))
+        return labels, squared
 
     def potentials(self, centers: Array, closest: Array, weights: Array | None) -> Array:
         table = DistanceTable(self._rows, self._origin, centers, POTENTIAL_SPARE_BITS)
@@ -158,9 +171,8 @@ class CpuSource:
         self._workers.map(estimate, chunks(len(labels), 8 * rows.width))
         if self._weights is not None:
             squared[self._weights == 0] = 0
-        place = max(len(labels) - count, 0)
         doubt = 2 * (self.shape[1] + 8)
-        cutoff = float(np.partition(squared, place)[place]) * (1 - doubt * 2.0**-50)
+        cutoff = _least_of_largest(squared, count) * (1 - doubt * 2.0**-50)
         contenders = np.flatnonzero(squared > max(cutoff - doubt * 2.0**-1074, 0))
         self._workers.map(settle, chunks(len(contenders), 8 * rows.width))
         chosen = contenders[np.argsort(-squared[contenders], kind="stable")[:count]]

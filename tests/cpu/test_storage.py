@@ -1,5 +1,6 @@
 """How the rows are stored changes neither the result nor, by much, the memory it takes."""
 
+import sys
 import tracemalloc
 
 import numpy as np
@@ -9,7 +10,10 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_limits
 
 from sklearn_gpulock import KMeansLock
+from sklearn_gpulock._cpu import open_rows, opening
+from sklearn_gpulock._engine.sphere import unit_rows
 from tests import reference
+from tests.estimators.helpers import assert_same_bits, run_python
 
 
 def documents(n_rows, n_terms, terms_per_row, dtype=np.float64):
@@ -94,3 +98,59 @@ def test_a_memory_map_is_not_copied(tmp_path, order):
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model = KMeansLock(4, max_iter=2, random_state=0, device="cpu")
     assert peak_bytes(lambda: model.fit(mapped)) < X.nbytes / 2
+
+
+@pytest.mark.parametrize(("kind", "metric"), [(np.uint8, "euclidean"), (">f2", "cosine")])
+def test_narrow_rows_are_not_widened_as_a_whole(kind, metric):
+    X = np.random.default_rng(0).integers(256, size=(40_000, 128)).astype(kind)
+    model = KMeansLock(4, max_iter=1, random_state=0, metric=metric, device="cpu")
+    assert peak_bytes(lambda: model.fit(X)) < 8 * X.size / 2
+
+
+@pytest.mark.parametrize("kind", [bool, np.uint8, np.int64, np.float32, np.longdouble])
+@pytest.mark.parametrize("store", [np.asfortranarray, strided, sparse.csr_array])
+@pytest.mark.parametrize("room_for_a_copy", [0, 2**20])
+def test_rows_are_read_as_unit_vectors(monkeypatch, dtype, kind, store, room_for_a_copy):
+    monkeypatch.setattr(opening, "_SMALL_COPY_BYTES", room_for_a_copy)
+    X = (documents(50, 20, 3).toarray() * 100).astype(kind)
+    X[5] = 0
+    with open_rows(store(X), np.full(50, 3.0), dtype, is_spherical=True) as source:
+        taken = sparse.csr_array(source.take(np.arange(50))).toarray()
+        np.testing.assert_array_equal(source.weights.values, 3 * X.any(axis=1))
+    np.testing.assert_array_equal(taken, unit_rows(X, dtype), strict=True)
+    np.testing.assert_allclose(taken, normalize(X.astype(np.float64)), rtol=np.finfo(dtype).eps * 2)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_copy_of_the_unit_rows_changes_nothing(monkeypatch, dtype, store):
+    X = store(documents(300, 40, 3, dtype).toarray() * np.arange(300, dtype=dtype)[:, np.newaxis])
+    model, expected = (KMeansLock(6, random_state=0, metric="cosine", device="cpu") for _ in "ab")
+    expected.fit(X)
+    monkeypatch.setattr(opening, "_SMALL_COPY_BYTES", 0)
+    assert_same_bits(model.fit(X), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere RLIMIT_DATA does not bind mmap")
+def test_a_memory_map_ten_times_the_allocation_cap(tmp_path):
+    """The cap covers the interpreter too. Most of the file is a hole, which reads as zeros."""
+    code = """
+        import resource, sys
+        import numpy as np, psutil
+        from sklearn_gpulock import KMeansLock
+
+        model = KMeansLock(2, max_iter=1, random_state=0, device="cpu")
+        model.fit(np.eye(512))  # BLAS allocates its buffer on first use
+        cap = psutil.Process().memory_info().data + 48 * 2**20
+        shape = (10 * cap // (8 * 512) + 1, 512)
+        np.memmap(sys.argv[1], np.float64, "w+", shape=shape)[-100:] = 3
+        X = np.memmap(sys.argv[1], np.float64, "r", shape=shape)
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        try:
+            np.empty(X.size // 10)
+        except MemoryError:
+            model.fit(X)
+            print(model.cluster_centers_.mean(axis=1).tolist(), model.labels_.sum(), model.inertia_)
+    """
+    printed = run_python(code, tmp_path / "rows", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    assert printed == "[0.0, 3.0] 100 0.0"
