@@ -33,8 +33,8 @@ def fit_many(estimators: Iterable[Estimator], X: Any, sample_weight: Any = None)
     Notes
     -----
     Estimators that share a ``RandomState``, as all with ``random_state=None`` do, draw from it
-    in order. Where they differ in device or metric they must therefore take turns, which integer
-    seeds avoid.
+    in order. Unless `init` is "k-means++", those that differ in device or metric must therefore
+    take turns, and `X` may be uploaded again. Integer seeds avoid that.
 
     Streamed fits share one size of block, which can change the last bits of a fuzzy result.
 

@@ -34,7 +34,8 @@ def plan_stages(tasks: Sequence[Task]) -> list[list[Group]]:
         placement, stage = task.placement, 0
         is_streamed = placement.streaming is not None
         kind = _SourceKind(placement.plan.device, is_streamed, task.work.is_spherical)
-        if (state := task.seeder.shared_state()) is not None:
+        state = task.seeder.shared_state()
+        if state is not None and (state in latest_draw or not task.seeder.draw_ahead(state)):
             stage, earlier_kind = latest_draw.get(state, (0, kind))
             stage += kind != earlier_kind
             latest_draw[state] = stage, kind

@@ -8,9 +8,9 @@ from sklearn.utils import check_random_state
 
 from .._engine.loop import hard_update
 from .._engine.protocols import Array, Fit, Source
-from .._engine.seeding import NAMED_INITS
+from .._engine.seeding import NAMED_INITS, plusplus_centers, plusplus_draws
 from .._engine.sphere import unit_rows
-from .inputs import check_centers, home_gpu, is_lazy
+from .inputs import check_centers, home_gpu, is_lazy, working_dtype
 
 _AUTO_RESTARTS = 10
 # Building a `RandomState` takes twenty times as long as seeding one that is at hand.
@@ -36,12 +36,22 @@ class Seeder:
         else:
             self.n_init = int(estimator.n_init)
         self._n_drawn = 0
+        self._drawn_ahead: deque[tuple[Array, Array]] = deque()
 
     def shared_state(self) -> np.random.RandomState | None:
         """Return the generator that this draws from, if others may draw from it too."""
         if self.given is None and not isinstance(self._seed, int | np.integer):
             return check_random_state(self._seed)
         return None
+
+    def draw_ahead(self, state: np.random.RandomState) -> bool:
+        """Take all that is needed of a shared generator now, if that is known without the rows."""
+        if self.name != "k-means++":
+            return False
+        self._drawn_ahead.extend(
+            plusplus_draws(self._n_clusters, state) for _ in range(self.n_init)
+        )
+        return True
 
     def draw(self, source: Source, fit: Fit) -> Array:
         if self.given is not None:
@@ -55,6 +65,8 @@ class Seeder:
         return centers if fit.m is None else hard_update(source, fit, centers)
 
     def _draw_rows(self, source: Source, name: str) -> Array:
+        if self._drawn_ahead:
+            return plusplus_centers(source, *self._drawn_ahead.popleft())
         if (shared := self.shared_state()) is not None:
             return NAMED_INITS[name](source, self._n_clusters, shared)
         state = self._random_state = self._random_state or _borrow_state(self._seed)
@@ -66,7 +78,9 @@ class Seeder:
 
     def _call_init(self) -> Array:
         self._random_state = self._random_state or check_random_state(self._seed)
-        X = self._X if is_lazy(self._X) or home_gpu(self._X) is not None else self._rows
+        X = self._X
+        if not is_lazy(X) and home_gpu(X) is None:
+            X = self._rows.astype(working_dtype(self._rows), copy=False)
         return self._checked(self._init(X, self._n_clusters, random_state=self._random_state))
 
     def _checked(self, centers: Any) -> Array:
