@@ -32,6 +32,11 @@ def blobs(n_rows=1000, n_features=3, n_blobs=7, dtype=np.float64, seed=0):
     return (middles[rng.integers(n_blobs, size=n_rows)] + noise).astype(dtype)
 
 
+def mostly_zeros(n_features, dtype):
+    X = blobs(400, n_features, dtype=dtype)
+    return np.where(np.abs(X) > 1, X, 0)
+
+
 def uneven_weights(n_rows, decades=2):
     """Return weights that span that many decades, with every tenth one zero."""
     weights = 10.0 ** np.random.default_rng(1).uniform(-decades / 2, decades / 2, n_rows)

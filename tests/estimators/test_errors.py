@@ -51,9 +51,9 @@ def test_values_that_are_not_finite(device, dtype, method, row, value, cause):
 
 
 @pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity")])
-def test_sparse_values_that_are_not_finite(value, cause):
+def test_sparse_values_that_are_not_finite(device, value, cause):
     with pytest.raises(ValueError, match=cause):
-        KMeansLock(1).fit(sparse.csr_array([[0, 1], [value, 0]]))
+        KMeansLock(1, device=device).fit(sparse.csr_array([[0, 1], [value, 0]]))
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,7 @@ def test_too_few_weighted_rows_to_draw_from(device):
         ("random_state", [-1, 2**32, "0", np.random.default_rng(0)]),
         ("copy_x", [None, "no"]),
         ("algorithm", ["full", None]),
+        ("metric", ["manhattan", None]),
         ("lock_strategy", ["global", None, ["atomic"]]),
         ("lock_type", ["mutex", None, ["spin"]]),
         ("m", [1, 0.5, -2, np.nan, np.inf, "2", None, True]),

@@ -76,9 +76,9 @@ def test_labels_are_fresh_after_a_relocation(device):
     reference.assert_consistent(model, X)
 
 
-def test_sparse_labels_are_fresh_after_a_relocation():
+def test_sparse_labels_are_fresh_after_a_relocation(device):
     X = sparse.csr_array([[10.0], [20.0], [30.0]])
-    model = fit_from([[40], [0], [10]], X, "auto")
+    model = fit_from([[40], [0], [10]], X, device)
     assert model.inertia_ == 0
     assert_array_equal(model.labels_, model.predict(X))
 

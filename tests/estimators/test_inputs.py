@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 
 from sklearn_gpulock import KMeansLock
-from tests import reference
+from tests import fuzzy_reference, reference
 
-from .helpers import assert_same_bits, blobs, fit_from, uneven_weights
+from .fuzzy_helpers import assert_centers_near, assert_measured_right, iterate
+from .helpers import GUARDS, assert_same_bits, blobs, fit_from, mostly_zeros, uneven_weights
 
 
 def read_only(X):
@@ -43,11 +45,6 @@ def assert_acts_as(given, X, k, device):
     assert_allclose(model.score(given), -expected.inertia_, rtol=1e-12)
 
 
-def mostly_zeros(d, dtype):
-    X = blobs(400, d, dtype=dtype)
-    return np.where(np.abs(X) > 1, X, 0)
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_memory_layouts(device, dtype, shape, layout):
     d, k = shape
@@ -77,6 +74,19 @@ def test_data_frames(device, dtype, library):
 def test_other_dtypes_behave_as_float64(device, kind):
     X = np.floor(np.abs(blobs())).astype(kind)
     assert_acts_as(X, X.astype(np.float64), 4, device)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float16, np.int64, ">i2"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_widened_rows_give_the_bits_of_their_copy(device, estimator_class, kind, metric):
+    X = (20 * np.abs(blobs(300, 17))).astype(kind)
+    model = estimator_class(3, tol=0.01, random_state=0, metric=metric, device=device)
+    if estimator_class is not KMeansLock:
+        model.set_params(m=1.2)
+    expected = clone(model).fit(X.astype(np.float64))
+    assert_same_bits(model.fit(X), expected)
+    assert model.inertia_ == expected.inertia_
+    assert_array_equal(model.transform(X), expected.transform(X.astype(np.float64)), strict=True)
 
 
 def test_a_model_predicts_on_the_other_dtype(device, dtype, shape):
@@ -122,28 +132,53 @@ def test_one_number_weighs_every_row(device):
 
 
 @pytest.mark.parametrize("name", ["csr_matrix", "csr_array", "csc_array", "coo_array", "lil_array"])
-def test_sparse_formats(dtype, shape, name):
+def test_sparse_formats(device, dtype, shape, name):
     d, k = shape
     X = mostly_zeros(d, dtype)
-    assert_acts_as(getattr(sparse, name)(X), X, k, "cpu")
+    assert_acts_as(getattr(sparse, name)(X), X, k, device)
 
 
-def test_sparse_duplicate_entries_are_summed_in_a_copy(dtype):
+def test_sparse_duplicate_entries_are_summed_in_a_copy(device, dtype):
     X = mostly_zeros(17, dtype)
     plain = sparse.csr_array(X)
     parts = np.repeat(plain.data / 2, 2), np.repeat(plain.indices, 2), plain.indptr * 2
     halves = sparse.csr_array(parts, X.shape)
-    assert_acts_as(halves, X, 7, "cpu")
+    assert_acts_as(halves, X, 7, device)
     assert halves.nnz == 2 * plain.nnz
 
 
-def test_sparse_rows_with_weights_an_offset_and_sparse_starting_centers(dtype):
+def test_sparse_rows_with_weights_an_offset_and_sparse_starting_centers(device, dtype):
     X, weights = mostly_zeros(17, dtype), uneven_weights(400, 12)
     X[:, 0] += 3e4
     rows = sparse.csr_array(X)
-    model = KMeansLock(7, init=rows[:7], tol=0).fit(rows, sample_weight=weights)
+    model = KMeansLock(7, init=rows[:7], tol=0, device=device).fit(rows, sample_weight=weights)
     assert_same_bits(model, fit_from(X[:7], X, "cpu", weights))
     reference.assert_consistent(model, X, weights)
+
+
+@pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
+def test_sparse_rows_with_every_strategy(device, strategy, lock_type):
+    X, weights = mostly_zeros(17, np.float32), uneven_weights(400)
+    rows, guard = sparse.csr_array(X), {"lock_strategy": strategy, "lock_type": lock_type}
+    model = fit_from(X[:7], rows, device, weights, max_iter=4, **guard)
+    assert model.plan_.lock_strategy == (None if device == "cpu" else strategy)
+    assert_same_bits(model, fit_from(X[:7], X, "cpu", weights, max_iter=4))
+
+    fuzzy = iterate(X[:7], rows, device, weights, **guard)
+    assert_centers_near(fuzzy, fuzzy_reference.update(X, X[:7], 2, weights), X)
+
+
+@pytest.mark.parametrize("m", [1.2, 2])
+def test_fuzzy_c_means_on_sparse_rows(device, dtype, shape, m):
+    d, k = shape
+    X, weights = mostly_zeros(d, dtype), uneven_weights(400)
+    rows, start = sparse.csr_array(X), blobs(k, d, dtype=dtype, seed=1)
+    model = iterate(start, rows, device, weights, m=m)
+    assert_centers_near(model, fuzzy_reference.update(X, start, m, weights), X)
+    expected = assert_measured_right(model, X, weights)
+    assert_array_equal(model.predict(rows), reference.labels(X, model.cluster_centers_))
+    assert_allclose(model.predict_proba(rows), expected.memberships, atol=1e-4)
+    assert_allclose(model.score(rows, sample_weight=weights), -expected.objective, rtol=1e-5)
 
 
 def test_any_model_predicts_on_sparse_rows(device):

@@ -43,9 +43,9 @@ def test_weights_decide_which_groups_matter(device):
 
 
 @pytest.mark.parametrize(("size", "weight"), [(2.0**40, 2.0**960), (2.0**-70, 2.0**-960)])
-def test_the_unit_of_the_weights_does_not_matter(size, weight):
+def test_the_unit_of_the_weights_does_not_matter(device, size, weight):
     """A weight times a squared distance is beyond float64 here."""
-    X, model = blobs(500) * size, oversampled(5, "cpu", max_iter=1)
+    X, model = blobs(500) * size, oversampled(5, device, max_iter=1)
     expected = model.fit_predict(X)
     assert_array_equal(model.fit_predict(X, sample_weight=np.full(len(X), weight)), expected)
 
@@ -67,10 +67,10 @@ def test_more_clusters_than_distinct_rows(device):
         assert oversampled(5, device).fit(np.repeat(np.eye(3), 50, axis=0)).inertia_ == 0
 
 
-def test_sparse_rows_give_the_same_bits(dtype):
+def test_sparse_rows_give_the_same_bits(device, dtype):
     X = blobs(500, 17, 7, dtype)
     X[X < 0.5] = 0
-    assert_same_bits(oversampled(7, "cpu").fit(sparse.csr_array(X)), oversampled(7, "cpu").fit(X))
+    assert_same_bits(oversampled(7, device).fit(sparse.csr_array(X)), oversampled(7, "cpu").fit(X))
 
 
 def test_one_run_is_the_default():
