@@ -55,14 +55,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if home_gpu(X) is not None:
         from .._cuda.transfer import borrow_matrix
 
-        rows = borrow_matrix(X)
-        if not reset:
-            return validate_data(estimator, rows, reset=False, skip_check_array=True)
-        # `validate_data` would take two iterations' time to find that there are no feature names.
-        vars(estimator).pop("feature_names_in_", None)
-        estimator.n_features_in_ = rows.shape[1]
-        return rows
-
+        return _check_unnamed_features(estimator, borrow_matrix(X), reset)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        return _check_unnamed_features(estimator, X, reset)
     if is_lazy(X):
         return _check_lazy_rows(estimator, X, reset)
     return _check_on_host(X, partial(validate_data, estimator, reset=reset))
@@ -75,6 +70,18 @@ def check_chunk(chunk: Any) -> Any:
     from .._cuda.transfer import borrow_matrix
 
     return borrow_matrix(chunk)
+
+
+def _check_unnamed_features(estimator: Any, rows: Any, reset: bool) -> Any:
+    """`validate_data` would take two iterations' time to find that there are no feature names."""
+    if reset:
+        vars(estimator).pop("feature_names_in_", None)
+        estimator.n_features_in_ = rows.shape[1]
+    elif hasattr(estimator, "feature_names_in_") or (
+        getattr(estimator, "n_features_in_", None) != rows.shape[1]
+    ):
+        validate_data(estimator, rows, reset=False, skip_check_array=True)
+    return rows
 
 
 def _check_on_host(X: Any, check: Callable[..., Any]) -> Any:
