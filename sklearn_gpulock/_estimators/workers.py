@@ -44,11 +44,11 @@ class PlannedDevice:
         plan = replace(self, problem=self.problem._replace(home_gpu=home_gpu(rows))).plan()
         if (gpu := gpu_of(plan)) is None:
             return to_host(rows), open_cpu_rows
-        from .._cuda.opening import upload_rows
+        from .._cuda.opening import gpu_job, put_on_gpu
 
-        with _gpu_turn:
+        with _gpu_turn, gpu_job(gpu):
             if may_keep and self._leaves_room(rows, gpu):
-                rows = upload_rows(rows, gpu)
+                rows = put_on_gpu(rows)
         return rows, partial(_open_in_turn, gpu)
 
     def _leaves_room(self, rows: Any, gpu: int) -> bool:
@@ -81,7 +81,7 @@ def place_on_workers(rows: Any, whole: Problem, device: str, lock_strategy: str)
     if on_gpus:
         reason += f"; {len(on_gpus)} of {len(plans)} workers use a GPU."
     else:
-        reason += f"; no worker uses a GPU. {plans[0].reason}"
+        reason += f"; no worker uses a GPU for a block ({plans[0].reason.removesuffix('.')})."
         device = "cpu"  # for a worker that joins later too, as the fit has no lock strategy
     table_bytes = 8 * work.n_clusters * (problem.n_features + 1)
     return Placement(

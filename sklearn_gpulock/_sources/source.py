@@ -38,6 +38,7 @@ class BlockSource:
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
+        self._paired: tuple[Array, Any] = (np.empty(0, np.int64), None)
         self.shape = (blocks.parts[-1].stop, blocks.n_features)
         self.dtype, self.is_spherical = blocks.reading.dtype, blocks.reading.is_spherical
 
@@ -46,8 +47,14 @@ class BlockSource:
         return self._blocks.weights
 
     def take(self, rows: Array) -> Any:
-        taken = self._blocks.take(rows).astype(self.dtype, copy=False)
+        taken = self._as_stored(rows).astype(self.dtype, copy=False)
         return unit_rows(taken, self.dtype) if self.is_spherical else taken
+
+    def _as_stored(self, rows: Array) -> Any:
+        numbers, stored = self._paired
+        if np.isin(rows, numbers).all():
+            return stored[numbers.searchsorted(rows)]
+        return self._blocks.take(rows)
 
     def summarize(self, origin: Array) -> FeatureSummary:
         summaries = self._blocks.gather(methodcaller("summarize", origin))
@@ -73,8 +80,11 @@ class BlockSource:
         return BlockCover(self, self._blocks)
 
     def pair(self, rows: Array, others: Array) -> tuple[Array, Array]:
+        # k-means|| pairs ever fewer of the same rows in dozens of rounds. They are fetched once.
+        numbers = np.union1d(rows, others)
+        self._paired = (numbers, self._as_stored(numbers))
         measure = methodcaller("own_distances", dense_rows(self, others))
-        return self._blocks.visit_rows(self._blocks.take(rows), measure)
+        return self._blocks.visit_rows(self._as_stored(rows), measure)
 
     def start(self, centers: Array, fit: Fit) -> BlockRun:
         return BlockRun(self._blocks, centers, fit)

@@ -66,9 +66,15 @@ class StreamedBlocks:
         return HostShelf(self.gather(task, *shelves))
 
     def tabulate(self, task: Task[DeviceArray], n_columns: int | None, dtype: Any) -> Array:
+        def on_host(block: Resident) -> Array:
+            return block.to_host(task(block))
+
         table = empty_table(self._rows.shape[0], n_columns or 1, dtype)
-        table = table.ravel() if n_columns is None else table
-        results = self.gather(lambda block: block.to_host(task(block)))
+        if n_columns is None:
+            table, results = table.ravel(), self.gather(on_host)
+        else:
+            # Given host rows, a GPU hands their table back in pieces. It may not fit there whole.
+            results = (self.visit_rows(self._rows[part], on_host) for part in self.parts)
         for part, result in zip(self.parts, results, strict=True):
             table[part] = result
         return table

@@ -1,8 +1,7 @@
 """Dask collections without a distributed client."""
 
 import pickle
-import subprocess
-import sys
+from unittest import mock
 
 import dask
 import dask.array as da
@@ -13,9 +12,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock, fit_many, metrics
 
+from ..estimators.helpers import run_python
 from .helpers import N_ROWS, assert_same_fit, blobs, chunk_sizes, fitted, problems
 
 CHUNKS = ((1, 0, 24, 35), -1)
@@ -157,6 +158,34 @@ def test_other_collections_are_refused():
         KMeansLock(3).fit(dask.delayed(blobs)())
 
 
+def test_a_worker_without_the_gpu_says_so_and_still_predicts():
+    X = blobs()
+    with pytest.raises(RuntimeError, match="No GPU can be used"):
+        KMeansLock(3, device="cuda:99").fit(lazy(X))
+    model = KMeansLock(3, random_state=0, device="cpu").fit(X).set_params(device="cuda:99")
+    assert_array_equal(model.predict(lazy(X)).compute(), model.labels_)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_chunk_is_uploaded_once_for_a_fit(store):
+    import cupy
+
+    from sklearn_gpulock._cuda import opening
+
+    def count(rows):
+        uploads.append(isinstance(rows, np.ndarray) or sparse.issparse(rows))
+        return put_on_gpu(rows)
+
+    X, uploads, put_on_gpu = blobs(), [], opening.put_on_gpu
+    used = cupy.get_default_memory_pool().used_bytes()
+    with mock.patch.object(opening, "put_on_gpu", count):
+        model = KMeansLock(5, init=X[:5], device="cuda").fit(lazy(store(X), (20, -1)))
+    assert model.n_iter_ > 2
+    assert sum(uploads) == 3
+    assert cupy.get_default_memory_pool().used_bytes() <= used
+
+
 @pytest.mark.gpu
 def test_chunks_on_the_gpu_are_fitted_there():
     import cupy
@@ -169,9 +198,9 @@ def test_chunks_on_the_gpu_are_fitted_there():
 
 
 def test_other_input_does_not_import_dask():
-    script = (
-        "import sys, sklearn_gpulock\n"
-        "sklearn_gpulock.KMeansLock(1, device='cpu').fit([[0]]).predict([[1]])\n"
-        "sys.exit('dask' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+    code = """
+        import sys, sklearn_gpulock
+        sklearn_gpulock.KMeansLock(1, device="cpu").fit([[0]]).predict([[1]])
+        print("dask" in sys.modules)
+    """
+    assert run_python(code) == "False"

@@ -1,0 +1,118 @@
+"""Streaming as a user meets it: rows that do not fit under the limit of CuPy's memory pool."""
+
+import gc
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock._sources import runs
+
+from .helpers import assert_same_fit, blobs, fitted
+
+pytestmark = pytest.mark.gpu
+
+ROOM = 2**25
+
+
+@pytest.fixture(scope="module")
+def X():
+    rows = blobs(400_000, 32, np.float32)
+    rows[-1000:-900] = 0
+    return rows
+
+
+@contextmanager
+def limited_memory():
+    """Leave `ROOM` bytes free in the pool, and check that they are free again afterwards."""
+    import cupy
+
+    pool = cupy.get_default_memory_pool()
+    gc.collect()
+    pool.free_all_blocks()
+    limit, used = pool.get_limit(), pool.used_bytes()
+    pool.set_limit(pool.total_bytes() + ROOM)
+    try:
+        yield
+    finally:
+        pool.set_limit(limit)
+    assert pool.used_bytes() <= used
+
+
+def assert_streams_to_the_resident_fit(model, X, weights=None):
+    expected = fitted(model, X, weights, device="cuda")
+    with limited_memory():
+        found = fitted(model, X, weights, device="cuda")
+    assert "streamed" in found.plan_.reason
+    assert "streamed" not in expected.plan_.reason
+    assert_same_fit(found, expected)
+
+
+@pytest.mark.parametrize("init", ["k-means++", "k-means||", "random"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_seed_gives_the_resident_fit(X, init, metric):
+    model = KMeansLock(7, init=init, n_init=2, max_iter=5, metric=metric, random_state=0)
+    assert_streams_to_the_resident_fit(model, X)
+
+
+@pytest.mark.parametrize("kind", [KMeansLock, FuzzyCMeansLock])
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, np.float16, sparse.csr_array])
+def test_weighted_rows_however_stored(X, kind, store):
+    model = kind(5, init=X[:5] + 0.5, max_iter=3)
+    assert_streams_to_the_resident_fit(model, store(X), np.arange(len(X)) // 50_000 % 3)
+
+
+def test_a_memory_map_with_empty_clusters(X, tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    model = KMeansLock(5, init=np.vstack([X[:3], np.full((2, 32), 1e3)]), max_iter=4)
+    assert_streams_to_the_resident_fit(model, np.load(tmp_path / "rows.npy", mmap_mode="r"))
+
+
+def test_gpu_rows_whose_workspace_does_not_fit(X):
+    import cupy
+
+    model, rows = KMeansLock(5, max_iter=3, random_state=0), cupy.asarray(X)
+    with limited_memory():
+        found = fitted(model, rows)
+        found.labels_ = found.labels_.get()
+    assert "streamed" in found.plan_.reason
+    assert_same_fit(found, fitted(model, X))
+
+
+def test_predictions_stream_though_a_block_of_distances_would_not_fit(X):
+    model = fitted(FuzzyCMeansLock(200, m=1.2, init=X[:200], max_iter=1, device="cuda"), X)
+    with limited_memory():
+        labels, distances, score = model.predict(X), model.transform(X), model.score(X)
+    assert_array_equal(labels, model.labels_)
+    assert_allclose(distances[::97], model.transform(X[::97]), rtol=1e-5)
+    assert score == pytest.approx(-model.objective_)
+
+
+def test_nan_in_the_last_block_frees_the_memory(X):
+    model, bad = KMeansLock(5, init=X[:5], max_iter=2, device="cuda"), X.copy()
+    bad[-1, -1] = np.nan
+    with limited_memory(), pytest.raises(ValueError, match="NaN") as caught:
+        model.fit(bad)
+    assert "feature 31" in str(caught.value)
+    assert_streams_to_the_resident_fit(model, X)
+
+
+@pytest.mark.parametrize("step", ["_sum_rows", "_add_each"], ids=["in_a_block", "between_blocks"])
+def test_an_interrupt_frees_the_memory(X, step):
+    model = KMeansLock(5, init=X[:5], max_iter=2, device="cuda")
+    with (
+        limited_memory(),
+        mock.patch.object(runs, step, interrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        model.fit(X)
+    assert not hasattr(model, "plan_")
+    assert_streams_to_the_resident_fit(model, X)
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
