@@ -47,7 +47,7 @@ class CenterClusterer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to cluster.
         y : Ignored
             Present for pipelines.
@@ -75,7 +75,7 @@ class CenterClusterer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The batch.
         y : Ignored
             Present for pipelines.
@@ -145,7 +145,7 @@ class CenterClusterer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to label.
 
         Returns
@@ -161,7 +161,7 @@ class CenterClusterer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to measure.
 
         Returns
@@ -179,7 +179,7 @@ class CenterClusterer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to score.
         y : Ignored
             Present for pipelines.

@@ -80,6 +80,10 @@ class FuzzyCMeansLock(CenterClusterer):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if `X` had string column names.
 
+    Notes
+    -----
+    It reports to scikit-learn's callbacks as :class:`KMeansLock` does.
+
     Examples
     --------
     >>> from sklearn_gpulock import FuzzyCMeansLock
@@ -132,7 +136,7 @@ class FuzzyCMeansLock(CenterClusterer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to share out.
 
         Returns
@@ -149,7 +153,7 @@ class FuzzyCMeansLock(CenterClusterer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, GPU array} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, GPU array, Dask array} of shape (n_samples, n_features)
             The rows to transform.
 
         Returns

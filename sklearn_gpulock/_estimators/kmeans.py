@@ -24,7 +24,7 @@ class KMeansLock(CenterClusterer):
         The starting centres: greedy k-means++; k-means||, which is as good and much faster from
         a few hundred clusters on; rows drawn by weight; the result of
         ``init(X, n_clusters, random_state=random_state)``; or an array of shape
-        (n_clusters, n_features).
+        (n_clusters, n_features). On Dask, k-means|| runs in place of k-means++.
     n_init : "auto" or int, default="auto"
         How many starts to try; the lowest inertia wins. "auto" is 10 for "random" or a
         callable, and otherwise 1.
@@ -74,6 +74,13 @@ class KMeansLock(CenterClusterer):
         The number of features seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if `X` had string column names.
+
+    Notes
+    -----
+    With scikit-learn 1.9 or later, ``set_callbacks`` reports the tasks "fit", "run" (one for each
+    start) and "iteration". A callback that asks to stop after an iteration ends that run, and after
+    a run skips the other starts. Until the fit ends, the ``fitted_estimator`` that it receives can
+    predict and score, and has no `labels_` or `inertia_`. Watched runs are not merged.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from sklearn import config_context, get_config
 
 from .._cpu import stopped_by
-from .._engine.footprint import Streaming
+from .._engine.footprint import Streaming, workspace_bytes
 from .._engine.plan import Placement
 from .task import Task
 
@@ -46,6 +46,9 @@ def plan_stages(tasks: Sequence[Task]) -> list[list[Group]]:
 def common_placement(group: Group) -> Placement:
     """Return a placement that leaves room for any task of the group."""
     first = group[0].placement
+    if requests := [request for task in group if (request := task.placement.for_workers)]:
+        largest = max(requests, key=lambda each: workspace_bytes(each[0], each[0].n_rows))
+        return first._replace(for_workers=largest)
     if first.streaming is None:
         return first
     wishes = [each for task in group if (each := task.placement.streaming)]

@@ -111,6 +111,19 @@ def test_a_shared_generator_is_drawn_from_in_order(device, is_global, order):
     assert_same_models(fit_many(sharing(), X), [model.fit(X) for model in sharing()])
 
 
+def test_a_mix_on_dask(device):
+    X = pytest.importorskip("dask.array").from_array(blobs(300), chunks=(170, 3))
+
+    def first_rows(given, k, random_state):
+        assert given is X
+        return given[:k].compute()
+
+    models = a_mix(blobs(300), 7, device)[3:6]
+    models.append(KMeansLock(3, init=first_rows, n_init=1, device=device))
+    alone = [clone(model).fit(X) for model in models]
+    assert_same_models(fit_many(models, X), alone)
+
+
 def test_all_get_the_names_of_the_features():
     frame = pytest.importorskip("pandas").DataFrame(blobs(50), columns=list("abc"))
     models = fit_many([KMeansLock(2), FuzzyCMeansLock(2)], frame)
