@@ -1,7 +1,7 @@
 """Plans a job and opens its rows on the chosen device. CuPy is imported only if that is a GPU."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any
 
@@ -62,7 +62,7 @@ def open_source(
     if placement.for_workers is not None:
         from .workers import open_on_workers
 
-        return nullcontext(open_on_workers(placement.for_workers, rows, weights, reading))
+        return open_on_workers(placement.for_workers, rows, weights, reading)
     if is_lazy(weights):
         weights = weights.compute()
     if (gpu := gpu_of(placement.plan)) is None:

@@ -1,6 +1,7 @@
 """Plans a job on Dask, where each worker chooses its own device."""
 
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -92,9 +93,17 @@ def place_on_workers(rows: Any, whole: Problem, device: str, lock_strategy: str)
     )
 
 
+@contextmanager
 def open_on_workers(
     request: tuple[Problem, str, str], rows: Any, weights: Any, reading: Reading
-) -> Source:
+) -> Iterator[Source]:
     device = PlannedDevice(*request)
     is_fit = device.problem.work.max_iter > 0
-    return BlockSource(DaskBlocks(rows, weights, reading, device, open_cpu_rows, is_fit))
+    blocks = DaskBlocks(rows, weights, reading, device, open_cpu_rows, is_fit)
+    try:
+        yield BlockSource(blocks)
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)  # or a kept traceback would keep the chunks
+        raise
+    finally:
+        blocks.release()

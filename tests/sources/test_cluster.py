@@ -102,16 +102,20 @@ def test_traffic_per_iteration_grows_with_neither_rows_nor_blocks(client, device
 @pytest.mark.parametrize("failure", [ValueError, KeyboardInterrupt])
 def test_a_failed_fit_leaves_nothing_on_the_workers(client, device, failure):
     def interrupt(_):
+        return mock.patch.object(scheduling, "_compute", press_control_c)
+
+    def press_control_c(calls):
         raise KeyboardInterrupt
 
     bad = X.copy()
     bad[-1, -1] = np.nan if failure is ValueError else 0
     model = KMeansLock(3, init=X[:3], max_iter=2, device=device)
-    with around_iterations(interrupt), pytest.raises(failure):
+    with around_iterations(interrupt), pytest.raises(failure) as kept:
         model.fit(da.from_array(bad, CHUNKS))
     wait_until(lambda: not any(client.has_what().values()))
     if device == "cuda":
         wait_until(lambda: not any(client.run(_used_gpu_bytes).values()))
+    assert ("contains NaN" in str(kept.value)) == (failure is ValueError)
     assert_same_fit(model.fit(da.from_array(X, CHUNKS)), fitted(model, X))
 
 

@@ -72,14 +72,14 @@ class DaskBlocks:
 
     def tabulate(self, task: Task[DeviceArray], n_columns: int | None, dtype: Any) -> DeviceArray:
         """Build on the user's array, so that a lazy result keeps none of the fit's chunks alive."""
-        columns = () if n_columns is None else (n_columns,)
-        no_rows = np.empty((0, *columns), dtype)
-        return self._rows.map_blocks(
+        no_rows = np.empty((0, n_columns or 1), dtype)
+        table = self._rows.map_blocks(
             partial(_tabulate, self._device, self.reading, task, no_rows),
-            chunks=(self._rows.chunks[0], *columns),
-            drop_axis=[] if columns else [1],
+            chunks=(self._rows.chunks[0], no_rows.shape[1]),
             meta=no_rows,
         )
+        # `drop_axis` would try to make a sparse chunk dense.
+        return table[:, 0] if n_columns is None else table
 
     def label(
         self, task: Task[DeviceArray], measure: Callable[[Resident, DeviceArray], Result]
@@ -89,6 +89,11 @@ class DaskBlocks:
     def same_partition(self, labels: DeviceArray, others: DeviceArray, n_clusters: int) -> bool:
         pairs = da.unique(labels.astype(np.int64) * n_clusters + others).compute()
         return same_partition(pairs // n_clusters, pairs % n_clusters, n_clusters)
+
+    def release(self) -> None:
+        """Let the workers drop the chunks, and with them their copies on the GPUs."""
+        del self._chunks
+        vars(self).pop("weights", None)
 
     def _visiting(self, task: Task[Result]) -> Callable[..., Result]:
         return partial(_visit, self.reading, self._is_weighted, task)
@@ -124,4 +129,5 @@ def _tabulate(
     if not rows.shape[0]:
         return no_rows
     chunk = Chunk(rows, None, device, is_held=False)
-    return chunk.visit(reading, False, lambda block: block.to_host(task(block)))
+    result = chunk.visit(reading, False, lambda block: block.to_host(task(block)))
+    return result.reshape(rows.shape[0], -1)
