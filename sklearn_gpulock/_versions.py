@@ -4,7 +4,7 @@ import platform
 from importlib import import_module
 
 from ._cuda.discovery import describe_gpus, find_gpu
-from ._engine.plan import NoUsableGpuError
+from ._engine.problem import NoUsableGpuError
 
 _PACKAGES = ("sklearn_gpulock", "sklearn", "numpy", "scipy", "joblib", "threadpoolctl", "psutil")
 
