@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import cupy
+import numpy as np
 from scipy import sparse
 
 from .._engine.problem import dtype_on_gpu
@@ -23,8 +24,15 @@ from .transfer import download, to_current_gpu
 class DenseSource(CudaSource):
     _rows: DenseMatrix
 
+    def __init__(self, rows: Any, weights: Array | None, dtype: Any, is_spherical: bool) -> None:
+        is_from_host = isinstance(rows, np.ndarray)
+        super().__init__(DenseMatrix(put_on_gpu(rows), dtype), weights, is_spherical, is_from_host)
+        self._on_host = rows if is_from_host and not is_spherical else None
+
     def take(self, rows: Array) -> Array:
-        return download(self._gather(rows))
+        if self._on_host is None:
+            return download(self._gather(rows))
+        return np.ascontiguousarray(self._on_host[rows], self.dtype)
 
     def summarize(self, origin: Array) -> FeatureSummary:
         return survey.summarize(self._rows, origin)
@@ -99,8 +107,7 @@ def _source(rows: Any, weights: Array | None, dtype: Any, is_spherical: bool) ->
     if isinstance(rows, SparseMatrix) or sparse.issparse(rows):
         matrix = SparseMatrix(getattr(rows, "host", rows), dtype)
         return SparseSource(matrix, weights, is_spherical, is_from_host=True)
-    is_from_host = not isinstance(rows, cupy.ndarray)
-    return DenseSource(DenseMatrix(put_on_gpu(rows), dtype), weights, is_spherical, is_from_host)
+    return DenseSource(rows, weights, dtype, is_spherical)
 
 
 @contextmanager

@@ -19,9 +19,9 @@ from .._engine.protocols import Array, DeviceArray
 LEAST_BYTES = 2**24
 """A smaller copy is best left to the driver."""
 
-_BUFFER_BYTES, _FEWEST_PIECES = 2**22, 4
+_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 4
 # Waking a thread takes as long as copying several megabytes.
-_MOST_THREADS, _BYTES_PER_THREAD = 8, 2**22
+_MOST_THREADS, _BYTES_PER_THREAD = 12, 2**22
 
 
 class _Lane:

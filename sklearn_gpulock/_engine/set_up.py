@@ -8,6 +8,8 @@ from .survey import check_values, describe_sample, frame_around, frame_of, is_us
 
 # Enough to tell the size of the rows to within a factor that only speed depends on.
 _FEW_ROWS = 16
+# In a frame where a typical centre reaches 2 to 4.
+_PLAIN_REACH = 64
 
 
 def survey_rows(source: Source) -> Survey:
@@ -27,11 +29,11 @@ def survey_rows(source: Source) -> Survey:
 
 def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None:
     """Check the values, and fit the screen around the centres."""
-    if labels_rows:
-        few_rows = source.take(sample_rows(source.shape[0])[:_FEW_ROWS])
-        frame = frame_around(centers, frame_of(few_rows))
-    else:
-        frame = frame_of(centers[sample_rows(len(centers))])
+    frame = frame_around(centers) if labels_rows else frame_of(centers[sample_rows(len(centers))])
     if not is_usable(peak := source.peak(), *source.shape):
         check_values(source.summarize(frame.origin).largest, source.shape[0])
+    # Rows that may reach far beyond the centres are worth a look, which costs a trip to the device.
+    if labels_rows and peak * frame.scale > _PLAIN_REACH:
+        few_rows = source.take(sample_rows(source.shape[0])[:_FEW_ROWS])
+        frame = frame_around(centers, frame_of(few_rows))
     source.prepare(frame, peak)

@@ -88,9 +88,10 @@ def frame_of(sample: Any) -> Frame:
     return _frame_and_deviations(sample)[0]
 
 
-def frame_around(centers: NDArray[Any], rows: Frame) -> Frame:
-    """Return a frame around final centres that holds the rows too."""
+def frame_around(centers: NDArray[Any], rows: Frame | None = None) -> Frame:
+    """Return a frame around final centres that holds the rows too, if theirs is given."""
     frame, _, deviations = _frame_and_deviations(centers[sample_rows(len(centers))])
+    rows = rows or frame
     is_near = deviations.max(axis=1) < _COLLAPSED_RADIUS / rows.scale
     is_collapsed = len(centers) > 1 and 2 * int(is_near.sum()) > len(is_near)
     return Frame(frame.origin, min(frame.scale, rows.scale), is_collapsed)

@@ -33,16 +33,23 @@ template <typename T, typename Batch>
 __global__ void __launch_bounds__(THREADS)
 write_memberships(Batch batch, double m, T* memberships) {
   using Real = typename Batch::Real;
-  const Real exponent = 2 / (m - 1);
-  batch.for_each_row([&](Index number, bool exists, const typename Batch::Share& share) {
-    const TeamRow row(share, exponent);
-    typename Batch::Share::Total sum = 0;
-    share.for_each([&](Real distance) { sum += row.ratio(distance); });
-    const Real largest = reciprocal(Real(row.pooled(sum, Sum())));
-    if (exists)
+  const auto write = [&](Real exponent) {
+    batch.for_each_row([&](Index number, bool exists, const typename Batch::Share& share) {
+      const TeamRow row(share, exponent);
+      typename Batch::Share::Total sum = 0;
+      share.for_each([&](Real distance) { sum += row.ratio(distance); });
+      const Real largest = reciprocal(Real(row.pooled(sum, Sum())));
+      if (!exists) return;
       share.store(memberships, number,
                   [&](Real distance) { return row.ratio(distance) * largest; });
-  });
+    });
+  };
+  // In a copy of its own, m = 2 has no branch per distance, and works out each ratio once.
+  if (m == 2) {
+    write(2);
+  } else {
+    write(2 / (m - 1));
+  }
 }
 
 // Each measure gives two numbers for a row.

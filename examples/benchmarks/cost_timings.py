@@ -1,0 +1,161 @@
+"""Time fits of many shapes under every named choice, for `cost_model.py` to learn from.
+
+    python examples/benchmarks/cost_timings.py timings.json
+
+It takes a few minutes. Shapes are drawn at random, and the model never learns from held-out ones.
+"""
+
+import json
+import math
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import cupy
+import numpy as np
+from common import ITERATIONS, WORKLOADS, card_name, load
+from scipy import sparse
+from workloads import Shape, first_centers, mixture
+
+from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock._engine import plan
+from sklearn_gpulock._engine.problem import Work
+from sklearn_gpulock._engine.strategies import STRATEGIES
+from sklearn_gpulock._estimators.placement import describe_problem, this_machine
+
+N_TRAINING, N_SPARSE, N_HELD_OUT = 100, 24, 48
+FEATURES = (2, 3, 4, 8, 12, 16, 24, 32, 50, 64, 100, 128, 256, 512)
+# The CPU is timed up to so many values x clusters. Beyond that it takes many times the GPU's time.
+MOST_CPU_WORK, MOST_MERGED_ROWS = 4e7, 500_000
+RESTARTS = 6
+# A choice is timed again, up to four times, while it has taken less than this.
+SECONDS_EACH = 0.03
+
+
+def draw_case(rng, is_sparse=False):
+    def log_uniform(low, high):
+        return round(math.exp(rng.uniform(math.log(low), math.log(high))))
+
+    n, k, d = log_uniform(100, 4e6), log_uniform(2, 1000), int(rng.choice(FEATURES))
+    if is_sparse:
+        n, k, d = log_uniform(100, 1e5), log_uniform(2, 64), log_uniform(100, 20_000)
+    is_fuzzy = rng.random() < 0.4
+    if n < 10 * k or (not is_sparse and (n * d > 1e8 or n * d * k > (3e9 if is_fuzzy else 3e10))):
+        return draw_case(rng, is_sparse)
+    return {
+        "shape": (n, d, k),
+        "stored": log_uniform(5, 50) if is_sparse else None,
+        "dtype": str(rng.choice(["float32", "float64"], p=[0.65, 0.35])),
+        "m": 2.0 if is_fuzzy else None,
+        "max_iter": int(rng.choice([2, 8, ITERATIONS], p=[0.2, 0.2, 0.6])),
+        "is_seeded": bool(k <= 64 and rng.random() < 0.3),
+        "is_on_gpu": bool(not is_sparse and rng.random() < 0.35),
+    }
+
+
+def draw_cases():
+    training, held_out = np.random.default_rng(0), np.random.default_rng(1)
+    cases = [draw_case(training, index < N_SPARSE) for index in range(N_SPARSE + N_TRAINING)]
+    cases = [{**case, "role": "training"} for case in cases]
+    cases += [{**draw_case(held_out, index < 4), "role": "held out"} for index in range(N_HELD_OUT)]
+    plain = {
+        "stored": None,
+        "dtype": "float32",
+        "m": None,
+        "max_iter": ITERATIONS,
+        "role": "workload",
+    }
+    return cases + [
+        {**plain, "name": name, "is_seeded": False, "is_on_gpu": True} for name in WORKLOADS
+    ]
+
+
+def data_for(case):
+    """Return the rows, and a set of starting centres for each restart."""
+    if "name" in case:
+        X, centers = load(case["name"])
+        return X, [centers]
+    n, d, k = shape = Shape(*case["shape"])
+    if case["stored"]:
+        X = sparse.random_array((n, d), density=case["stored"] / d, format="csr", rng=0)
+        X = X.astype(case["dtype"])
+        return X, [first_centers(X, k, seed).toarray() for seed in range(RESTARTS)]
+    X = mixture(shape, xp=cupy).astype(case["dtype"])
+    starts = [first_centers(X, k, seed).get() for seed in range(RESTARTS)]
+    return X if case["is_on_gpu"] else X.get(), starts
+
+
+def model_for(case, starts, **choice):
+    def next_start(X, n_clusters, random_state):
+        return starts[random_state.randint(len(starts))]
+
+    init = "k-means++" if case["is_seeded"] else starts[0] if "n_init" not in choice else next_start
+    settings = {"init": init, "max_iter": case["max_iter"], "tol": 0, "random_state": 0, **choice}
+    estimator = KMeansLock if case["m"] is None else FuzzyCMeansLock
+    return estimator(starts[0].shape[0], **settings)
+
+
+def least_seconds(model, X, most_repeats=5):
+    times = []
+    while len(times) < most_repeats and (len(times) < 2 or sum(times) < SECONDS_EACH):
+        start = time.perf_counter()
+        model.fit(X)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def has_restarts(case):
+    return case["role"] != "workload" and case["shape"][0] <= MOST_MERGED_ROWS
+
+
+def forcing_runs_at_once(count):
+    def decide(*_):
+        return count, None, ""
+
+    return mock.patch.object(plan, "_fit_in_memory", decide)
+
+
+def compile_kernels(case):
+    X, starts = data_for(case)
+    for name in STRATEGIES:
+        model_for(case, starts, lock_strategy=name).set_params(max_iter=1).fit(X)
+    if has_restarts(case):
+        model_for(case, starts, lock_strategy="atomic", n_init=2).set_params(max_iter=1).fit(X)
+
+
+def measure(case):
+    X, starts = data_for(case)
+    models = {name: model_for(case, starts, lock_strategy=name) for name in STRATEGIES}
+    init = "k-means++" if case["is_seeded"] else None
+    work = Work(starts[0].shape[0], case["m"], case["max_iter"], init)
+    problem = describe_problem(X, X.dtype, work)
+    seconds = {name: least_seconds(model, X) for name, model in models.items()}
+    # A second round, because the host's speed drifts. Hopeless choices are spared it.
+    for name in [name for name in seconds if seconds[name] < 2 * min(seconds.values())]:
+        seconds[name] = min(seconds[name], least_seconds(models[name], X, 3))
+    if not case["is_on_gpu"] and problem.n_values * work.n_clusters <= MOST_CPU_WORK:
+        seconds["cpu"] = least_seconds(model_for(case, starts, device="cpu"), X)
+
+    restarts = {}
+    for name, count in {"alone": 1, "merged": RESTARTS}.items() if has_restarts(case) else ():
+        with forcing_runs_at_once(count):
+            model = model_for(case, starts, lock_strategy="atomic", n_init=RESTARTS)
+            restarts[name] = least_seconds(model, X, 3)
+    about = {"role": case["role"], "name": case.get("name"), "n_iter": models["atomic"].n_iter_}
+    return {**about, "problem": problem, "seconds": seconds, "restarts": restarts}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    machine, cases = this_machine(), draw_cases()
+    with forcing_runs_at_once(RESTARTS), ThreadPoolExecutor(machine.cores) as pool:
+        list(pool.map(compile_kernels, cases))
+    print("compiled", flush=True)
+    hardware = {"card": card_name(), "gpu": machine.describe(0), "cores": machine.cores}
+    timings = {**hardware, "n_restarts": RESTARTS, "cases": []}
+    for case in cases:
+        timings["cases"].append(measure(case))
+        Path(sys.argv[1]).write_text(json.dumps(timings), "utf-8")
