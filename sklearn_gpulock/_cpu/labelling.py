@@ -11,7 +11,7 @@ from .leads import Leads
 from .ranking import MANY_CENTERS, sole_candidates
 from .rows import Block, Rows, Ruler
 from .screen import LARGEST_ERROR, Screen, relative_error
-from .threads import Workers, chunks, pieces
+from .threads import Workers, chunks
 
 # Keeping leads costs more than it saves below this many centres, or this many scores in all.
 _CENTERS_FOR_LEADS = 32
@@ -27,6 +27,7 @@ class Labeller:
         if rows.is_sparse or relative_error(self._coarse.dtype, rows.shape[1]) >= LARGEST_ERROR:
             self._coarse = self._fine
         self._margins: Array | None = None
+        self._n_plain_calls = 0
 
     @cached_property
     def _leads(self) -> Leads:
@@ -55,8 +56,9 @@ class Labeller:
     def _leads_pay(self, n_clusters: int) -> bool:
         """They are wasted on a single call, except that with many centres they come cheapest."""
         is_large = n_clusters * self._rows.shape[0] >= _SCORES_FOR_LEADS
-        is_repeat = self._margins is not None
-        return n_clusters >= (_CENTERS_FOR_LEADS if is_large and is_repeat else MANY_CENTERS)
+        # Their many small calls hold the GIL, so many threads wait until fewer rows move.
+        is_due = is_large and self._n_plain_calls >= max(self._workers.n_threads // 2, 1) ** 2
+        return n_clusters >= (_CENTERS_FOR_LEADS if is_due else MANY_CENTERS)
 
     def _label_clear_rows(self, screen: Screen, n_clusters: int, labels: Array) -> Array:
         """Label the rows that are left with one candidate, and return the numbers of the rest."""
@@ -65,7 +67,7 @@ class Labeller:
         row_bytes = expansion.dtype.itemsize * max(rows.width, n_clusters)
 
         def label(share: slice) -> Array:
-            for _, part in pieces(share, None, row_bytes):
+            for _, part in self._workers.pieces(share, None, row_bytes):
                 framed = expansion.frame_rows(rows.read(part))
                 if known is None:
                     margins[part] = screen.margins(framed)
@@ -75,6 +77,7 @@ class Labeller:
         shares = self._workers.shares(len(labels), row_bytes)
         doubtful = np.concatenate(self._workers.map(label, shares))
         self._margins = margins
+        self._n_plain_calls += 1
         return doubtful
 
     def _label_doubtful_rows(

@@ -23,7 +23,7 @@ from .expansion import Expansion, squared_norms
 from .ranking import two_lowest
 from .rows import Rows
 from .screen import Screen
-from .threads import Workers, pieces
+from .threads import Workers
 
 # Picking a row out of its share costs about as much as comparing it with this many centres.
 _PICKING_COST = 16
@@ -84,7 +84,7 @@ class Leads:
         if picked is not None:
             terms = terms.take(picked, axis=1)
         found, bounds = np.empty(terms.shape[1], np.int32), np.empty_like(terms)
-        for places, selection in pieces(share, picked, row_bytes):
+        for places, selection in self._workers.pieces(share, picked, row_bytes):
             framed = self._expansion.frame_rows(self._rows.read(selection))
             if is_first:
                 norms = screen.norms(framed)

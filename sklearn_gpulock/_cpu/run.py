@@ -7,7 +7,7 @@ import numpy as np
 from .._engine.protocols import Array, Fit, Progress, Status
 from .labelling import Labeller
 from .rows import Rows
-from .threads import Workers, chunks, pieces
+from .threads import Workers, chunks
 
 
 class CpuRun:
@@ -41,7 +41,7 @@ class CpuRun:
 
         def carry(part: slice) -> int:
             moved = None if old is None else (old[part] != new[part]).nonzero()[0]
-            for _, chosen in pieces(part, moved, row_bytes):
+            for _, chosen in self._workers.pieces(part, moved, row_bytes):
                 weights = None if self._weights is None else self._weights[chosen]
                 origins = None if old is None else old[chosen]
                 move = rows.plan_move(rows.read(chosen), weights, grid, origins, new[chosen])

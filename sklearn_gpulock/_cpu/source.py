@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from .._engine.cover import HostCover
 from .._engine.memory import empty_table
 from .._engine.protocols import (
     Array,
@@ -20,6 +19,7 @@ from .._engine.protocols import (
 )
 from .._engine.survey import FeatureSummary, Frame
 from .._engine.weights import HostWeights
+from .cover import CpuCover
 from .dense_rows import DenseRows
 from .distances import DistanceTable
 from .expansion import useful_origin
@@ -72,14 +72,13 @@ class CpuSource:
         summarize = partial(self._rows.summarize, origin=origin)
         return self._workers.fold(summarize, parts, FeatureSummary.merged, summary_bytes)
 
-    def peak(self) -> float:
+    def peak(self) -> Callable[[], float]:
         def of_part(part: slice) -> float:
             block = self._rows.read(part)
             return float(np.abs(block.data if self._rows.is_sparse else block).max(initial=0))
 
-        return float(
-            np.max(self._workers.map(of_part, chunks(self.shape[0], 8 * self._rows.width)))
-        )
+        peaks = self._workers.map(of_part, chunks(self.shape[0], 8 * self._rows.width))
+        return lambda: float(np.max(peaks))
 
     def prepare(self, frame: Frame, peak: float) -> None:
         if frame is self._frame:
@@ -98,8 +97,8 @@ class CpuSource:
             )
             return seeding.pick(first_row, draws)
 
-    def cover(self, most_at_once: int) -> HostCover:
-        return HostCover(self)
+    def cover(self, most_at_once: int) -> CpuCover:
+        return CpuCover(self)
 
     def own_distances(self, centers: Array) -> tuple[Array, Array]:
         rows, labels, ruler = self._rows, self._labeller.nearest(centers), self._rows.ruler(centers)

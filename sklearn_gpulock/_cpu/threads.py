@@ -26,8 +26,9 @@ _SMALLEST_SHARE_BYTES = 2**20
 # Each NumPy call takes the GIL. More threads than this only queue for it, and slow the job down.
 _MOST_THREADS = 8
 _LARGEST_SHARE_BYTES = 2**23
-# Within a share, fewer and longer calls are worth the slower cache that they need.
-_PIECE_BYTES = 2**21
+# Within a share, fewer and longer calls are worth the slower cache that they need. The more
+# threads queue for the GIL, the more so.
+_PIECE_BYTES_PER_THREAD = 2**20
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
 _FEWEST_ROWS = 256
 _LARGEST_CHUNK_BYTES = 2**24
@@ -49,18 +50,6 @@ def chunks(n_rows: int, row_bytes: int, result_bytes: int = 0) -> list[slice]:
     return _cut(n_rows, -(-n_rows // most))
 
 
-def pieces(share: slice, picked: Array | None, row_bytes: int) -> list[tuple[slice, Selection]]:
-    """Cut up the rows picked from a share, or all of them if `picked` is None.
-
-    Each piece comes as its places among those rows, and as a selection from the whole data.
-    """
-    if picked is not None:
-        numbers = picked + share.start
-        return [(some, numbers[some]) for some in chunks(len(picked), row_bytes, _PIECE_BYTES)]
-    parts = chunks(share.stop - share.start, row_bytes, _PIECE_BYTES)
-    return [(some, slice(share.start + some.start, share.start + some.stop)) for some in parts]
-
-
 class Workers:
     """The calling thread and its helpers, which start only when there is work to share."""
 
@@ -76,9 +65,23 @@ class Workers:
         most = min(n_rows * row_bytes // _SMALLEST_SHARE_BYTES, n_rows)
         if most > count:
             # The more threads queue for the GIL, the longer each waits.
-            most = max(count, most // max(1, self._n_threads // 2))
-            count = min(count + -count % self._n_threads, most)
+            most = max(count, most // max(1, self.n_threads // 2))
+            count = min(count + -count % self.n_threads, most)
         return _cut(n_rows, count)
+
+    def pieces(
+        self, share: slice, picked: Array | None, row_bytes: int
+    ) -> list[tuple[slice, Selection]]:
+        """Cut up the rows picked from a share, or all of them if `picked` is None.
+
+        Each piece comes as its places among those rows, and as a selection from the whole data.
+        """
+        size = _PIECE_BYTES_PER_THREAD * max(self._allowed_threads, 2)
+        if picked is not None:
+            numbers = picked + share.start
+            return [(some, numbers[some]) for some in chunks(len(picked), row_bytes, size)]
+        parts = chunks(share.stop - share.start, row_bytes, size)
+        return [(some, slice(share.start + some.start, share.start + some.stop)) for some in parts]
 
     def map(self, work: Callable[[slice], Result], parts: list[slice]) -> list[Result]:
         """Return `work(part)` for each part, in order. Floating-point errors pass silently."""
@@ -128,7 +131,7 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     @cached_property
-    def _n_threads(self) -> int:
+    def n_threads(self) -> int:
         """Counting the usable cores reads files, so it waits until there is work to share."""
         return 1 if self._allowed_threads == 1 else min(self._allowed_threads, joblib.cpu_count())
 
@@ -137,11 +140,11 @@ class Workers:
             raise CancelledError
 
     def _call_helpers(self, drain: Callable[[], None], most: int) -> list[Future[None]]:
-        if self._n_threads == 1:
+        if self.n_threads == 1:
             return []
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self._n_threads - 1, "sklearn_gpulock")
-        return [self._pool.submit(self._help, drain) for _ in range(min(most, self._n_threads - 1))]
+            self._pool = ThreadPoolExecutor(self.n_threads - 1, "sklearn_gpulock")
+        return [self._pool.submit(self._help, drain) for _ in range(min(most, self.n_threads - 1))]
 
     def _help(self, drain: Callable[[], None]) -> None:
         """Asking BLAS takes a lock and gives up the GIL, so it is repeated only where needed."""

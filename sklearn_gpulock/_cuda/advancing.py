@@ -10,6 +10,8 @@ from .run import CudaDescent, ProgressPlace, new_board
 _BOARD_RUNS = 32
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
 _MOST_QUEUED_ITERATIONS = 10
+# From here on, an iteration takes so much longer than its launches that more can be risked.
+_LONG_ITERATION_WORK = 2**29
 # Stored values x centres between two looks, which is when Ctrl-C gets through.
 _QUEUED_WORK = 2**41
 
@@ -28,7 +30,8 @@ class Advancer:
 
     def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
         work = self._n_values * sum(run.fit.n_clusters for run in runs)
-        count = max(1, min(_MOST_QUEUED_ITERATIONS, _QUEUED_WORK // work, most_iterations))
+        most = _MOST_QUEUED_ITERATIONS * (1 if work < _LONG_ITERATION_WORK else 3)
+        count = max(1, min(most, _QUEUED_WORK // work, most_iterations))
         for ahead in range(count):
             for launch in runs[0].launches(ahead) if len(runs) == 1 else self._merge(runs, ahead):
                 launch()

@@ -14,7 +14,7 @@ from .matrix import DenseMatrix, Matrix, describe_centers
 from .sparse import ROWS_PER_BLOCK, SparseMatrix
 from .transfer import download
 
-_THREADS = 256
+_THREADS, _MOST_WAVES = 256, 64
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
@@ -86,7 +86,8 @@ class DistanceBatches:
             "memberships.cu", "write_memberships", self._rows.dtype, self._batch_type
         )
         parts = self._batches(is_staged=to_host or not self._is_direct)
-        described, blocks = self._described(parts, m), self._blocks(kernel, parts)
+        # Short-lived blocks hide each other's loads, and no sum needs their number to be small.
+        described, blocks = self._described(parts, m), self._blocks(kernel, parts, _MOST_WAVES)
 
         def fill(_: slice, part: DeviceArray) -> None:
             Launch(kernel, blocks, _THREADS, next(described), float(m), part)()
@@ -111,10 +112,12 @@ class DistanceBatches:
             most_rows = min(most_rows, _STAGED_BYTES // (self._n_clusters * self._dtype.itemsize))
         return list(batches(len(self._rows), most_rows))
 
-    def _blocks(self, kernel: Kernel, parts: list[slice]) -> int:
+    def _blocks(self, kernel: Kernel, parts: list[slice], waves: int = 1) -> int:
         """Fill the GPU, as far as each thread then has a tile's worth of distances."""
         n_distances = int(parts[0].stop) * max(self._n_clusters, _EACH * _EACH)
-        return min(kernel.resident_blocks(_THREADS), ceil_div(n_distances, _THREADS * _EACH**2))
+        return min(
+            waves * kernel.resident_blocks(_THREADS), ceil_div(n_distances, _THREADS * _EACH**2)
+        )
 
     def _described(self, parts: list[slice], m: float) -> Iterator[Struct]:
         """Yield each batch as its struct. Stored distances last until the next is asked for."""

@@ -6,11 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import cupy
+import numpy as np
 
 from .._engine.footprint import Streaming
+from .._engine.problem import dtype_on_gpu
 from .._engine.protocols import Feed
 from .launch import batches
 from .opening import gpu_job, upload_rows
+
+# Locking and unlocking pages takes longer than a pass, and a prediction makes only two.
+_PASS_THAT_PINS, _LEAST_PINNED_BYTES = 3, 2**30
 
 
 class CudaFeed:
@@ -20,6 +25,7 @@ class CudaFeed:
         self.parts = list(batches(rows.shape[0], streaming.block_rows))
         self._rows, self._gpu, self._n_kept = rows, gpu, streaming.kept_blocks
         self._kept: dict[int, Any] = {}
+        self._n_passes, self._is_pinned = 0, False
         self._copier = ThreadPoolExecutor(1, "sklearn_gpulock")
         # On a stream of its own, a copy waits for no kernel.
         self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -28,6 +34,9 @@ class CudaFeed:
         if isinstance(self._rows, cupy.ndarray):
             yield from (self._rows[self.parts[index]] for index in indices)
             return
+        self._n_passes += 1
+        if self._n_passes == _PASS_THAT_PINS:
+            self._is_pinned = _pin(self._rows)
         absent = [index for index in reversed(indices) if index not in self._kept]
         arriving = self._send_for(absent)
         for index in indices:
@@ -46,6 +55,8 @@ class CudaFeed:
     def close(self) -> None:
         self._copier.shutdown(cancel_futures=True)
         self._kept.clear()
+        if self._is_pinned:
+            cupy.cuda.runtime.hostUnregister(self._rows.ctypes.data)
         cupy.get_default_memory_pool().free_all_blocks(self._stream)
 
     def _send_for(self, absent: list[int]) -> Future[Any] | None:
@@ -53,7 +64,30 @@ class CudaFeed:
 
     def _copy(self, part: slice) -> Any:
         with cupy.cuda.Device(self._gpu), self._stream:
-            return upload_rows(self._rows[part], self._gpu)
+            rows = self._rows[part]
+            if not self._is_pinned:
+                return upload_rows(rows, self._gpu)
+            block = cupy.empty(rows.shape, rows.dtype)
+            block.set(rows)
+            self._stream.synchronize()
+            return block
+
+
+def _pin(rows: Any) -> bool:
+    """Lock a large array's pages where they are, so that the GPU reads them without a copy."""
+    if not isinstance(rows, np.ndarray) or rows.nbytes < _LEAST_PINNED_BYTES:
+        return False
+    owner = rows.base if isinstance(rows.base, np.ndarray) else rows
+    # Memory that NumPy does not own may be a file, which must stay free to leave RAM.
+    if not (
+        owner.flags.owndata and rows.flags.c_contiguous and rows.dtype == dtype_on_gpu(rows.dtype)
+    ):
+        return False
+    try:
+        cupy.cuda.runtime.hostRegister(rows.ctypes.data, rows.nbytes, 0)
+    except cupy.cuda.runtime.CUDARuntimeError:  # too many pages, or another job has them
+        return False
+    return True
 
 
 @contextmanager

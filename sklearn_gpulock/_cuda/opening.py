@@ -1,7 +1,7 @@
 """Opens dense or sparse rows on a GPU, and leaves nothing there when a job fails."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,7 +37,7 @@ class DenseSource(CudaSource):
     def summarize(self, origin: Array) -> FeatureSummary:
         return survey.summarize(self._rows, origin)
 
-    def peak(self) -> float:
+    def peak(self) -> Callable[[], float]:
         return survey.peak(self._rows)
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
@@ -60,7 +60,7 @@ class SparseSource(CudaSource):
     def summarize(self, origin: Array) -> FeatureSummary:
         return survey.summarize_sparse(self._rows, origin)
 
-    def peak(self) -> float:
+    def peak(self) -> Callable[[], float]:
         return survey.peak_of_values(self._rows.values)
 
     def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:

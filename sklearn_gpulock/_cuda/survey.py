@@ -1,5 +1,7 @@
 """Launches `kernels/survey.cu` and `kernels/survey_sparse.cu`."""
 
+from collections.abc import Callable
+
 import cupy
 import numpy as np
 
@@ -76,16 +78,16 @@ def summarize_sparse(rows: SparseMatrix, origin: Array) -> FeatureSummary:
         )
 
 
-def peak(rows: DenseMatrix) -> float:
+def peak(rows: DenseMatrix) -> Callable[[], float]:
     values = rows.array
     is_whole = values.flags.c_contiguous or values.flags.f_contiguous
     if is_whole and values.dtype == rows.dtype and values.data.ptr % 16 == 0:
         return peak_of_values(values)
-    return float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
+    return lambda: float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
 
 
-def peak_of_values(values: DeviceArray) -> float:
+def peak_of_values(values: DeviceArray) -> Callable[[], float]:
     kernel, result = Kernel.of("survey.cu", "find_peak", values.dtype), filled(1, np.float64)
     blocks = min(kernel.resident_blocks(_THREADS), values.size // (4 * _THREADS) + 1)
     Launch(kernel, blocks, _THREADS, values, values.size, result)()
-    return float(result.get()[0])
+    return lambda: float(result.get()[0])

@@ -40,13 +40,10 @@ def resident_bytes(problem: Problem, gpu: int) -> int:
 def plan_streaming(problem: Problem, gpu: int, room: int) -> Streaming:
     """Choose the largest blocks of which one can be worked on while the next arrives."""
     row_bytes = problem.stored_bytes / problem.n_rows
-    result_bytes = problem.work.n_clusters * problem.itemsize * (problem.work.max_iter == 0)
 
     def in_transit(block_rows: int) -> float:
         # The last block is let go only after the next is sent for, and a pool wastes a quarter.
-        return 1.25 * (
-            block_rows * (3 * row_bytes + result_bytes) + workspace_bytes(problem, block_rows)
-        )
+        return 1.25 * (3 * block_rows * row_bytes + workspace_bytes(problem, block_rows))
 
     block_rows = min(problem.n_rows, max(1, int(_BLOCK_BYTES / row_bytes)))
     while block_rows > _FEWEST_BLOCK_ROWS and in_transit(block_rows) > room:

@@ -212,8 +212,8 @@ class Source(Protocol):
     def summarize(self, origin: Array) -> FeatureSummary:
         """Make one pass over all rows. NaN and infinity show in the result, unannounced."""
 
-    def peak(self) -> float:
-        """Return the largest magnitude, faster than `summarize`. It is finite only if all are."""
+    def peak(self) -> Callable[[], float]:
+        """Return what waits for the largest magnitude. That is finite only if all are."""
 
     def prepare(self, frame: Frame, peak: float) -> None:
         """Set up the screen, before any of the methods below. A repeat costs nothing."""

@@ -29,8 +29,9 @@ def survey_rows(source: Source) -> Survey:
 
 def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None:
     """Check the values, and fit the screen around the centres."""
+    wait_for_peak = source.peak()  # the device looks for it while the frame is worked out
     frame = frame_around(centers) if labels_rows else frame_of(centers[sample_rows(len(centers))])
-    if not is_usable(peak := source.peak(), *source.shape):
+    if not is_usable(peak := wait_for_peak(), *source.shape):
         check_values(source.summarize(frame.origin).largest, source.shape[0])
     # Rows that may reach far beyond the centres are worth a look, which costs a trip to the device.
     if labels_rows and peak * frame.scale > _PLAIN_REACH:

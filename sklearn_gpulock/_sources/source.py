@@ -61,8 +61,9 @@ class BlockSource:
         with np.errstate(all="ignore"):  # `check_values` names the cause afterwards
             return reduce(FeatureSummary.merged, summaries)
 
-    def peak(self) -> float:
-        return float(np.max(list(self._blocks.gather(methodcaller("peak")))))
+    def peak(self) -> Callable[[], float]:
+        peaks = list(self._blocks.gather(_peak))
+        return lambda: float(np.max(peaks))
 
     def prepare(self, frame: Frame, peak: float) -> None:
         self._blocks.reading = replace(self._blocks.reading, screen=(frame, peak))
@@ -137,6 +138,10 @@ class BlockSource:
 
     def silhouette(self, centers: Array) -> float:
         return math.fsum(self._blocks.gather(methodcaller("silhouette", centers)))
+
+
+def _peak(block: Resident) -> float:
+    return block.peak()()
 
 
 def _quality(centers: Array, block: Resident, labels: DeviceArray) -> Quality:

@@ -26,7 +26,7 @@ def always_skip(monkeypatch):
 @contextmanager
 def prepared(X, centers):
     with open_rows(X, None) as source:
-        source.prepare(describe_sample(centers)[0], source.peak())
+        source.prepare(describe_sample(centers)[0], source.peak()())
         yield source
 
 

@@ -31,7 +31,7 @@ def assert_exact_in_any_frame(X, centers, scale):
     for rows in (X, sparse.csr_array(X)):
         for frame in (Frame(X[0], 2.0**exponent), Frame(X[-1], 2.0**80), Frame(0 * X[0], 2.0**-70)):
             with open_rows(rows, None) as source:
-                source.prepare(frame, source.peak())
+                source.prepare(frame, source.peak()())
                 labels = source.nearest(centers)
                 far_rows = source.farthest(centers, labels, 5).rows
             np.testing.assert_array_equal(labels, expected.argmin(axis=1))

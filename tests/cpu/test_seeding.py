@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from sklearn_gpulock._cpu import open_rows, threads
-from sklearn_gpulock._engine.seeding import POTENTIAL_TIE, greedy_rows
+from sklearn_gpulock._engine.seeding import POTENTIAL_TIE
 from sklearn_gpulock._engine.set_up import survey_rows
 from tests import reference
 
@@ -38,5 +38,4 @@ def test_picks_match_a_plain_pass(monkeypatch, dtype, store, n_features, noise):
     with open_rows(store(X), weights) as source:
         survey_rows(source)
         picked = source.kmeans_plusplus(0, draws)
-        np.testing.assert_array_equal(greedy_rows(source.cover(1), 0, draws), picked)
     np.testing.assert_array_equal(picked, plain_kmeans_plusplus(X, weights, draws))

@@ -85,7 +85,7 @@ def test_shares_and_pieces_hold_each_row_once(use_threads, count, n_rows, row_by
     for picked in (None, np.arange(0, share.stop - share.start, 2)):
         expected = rows[share] if picked is None else rows[share][picked]
         found = np.full(len(expected), -1)
-        for places, selection in threads.pieces(share, picked, row_bytes):
+        for places, selection in workers.pieces(share, picked, row_bytes):
             found[places] = rows[selection]
         np.testing.assert_array_equal(found, expected)
 

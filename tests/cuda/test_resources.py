@@ -115,18 +115,22 @@ def test_a_child_forked_after_cuda_has_started():
     assert "spawn" in error
 
 
-def test_neither_cublas_nor_curand_is_loaded():
+def test_a_fit_loads_no_cuda_library_but_nvrtc():
+    """Where cuBLASLt is installed, importing CuPy loads it. It imports as well without."""
     code = """
-        import numpy as np, psutil
+        import cupy, numpy as np, psutil
         from scipy import sparse
         from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 
+        def libraries():
+            return {each.path.rpartition("/")[2] for each in psutil.Process().memory_maps()}
+
+        on_import = {name for name in libraries() if name.startswith("libcublasLt")}
         X = np.random.default_rng(0).random((3000, 40), np.float32)
         for estimator in (KMeansLock, FuzzyCMeansLock):
             for rows in (X, sparse.csr_array(X)):
                 estimator(70, max_iter=2, device="cuda").fit_transform(rows)
-        print(*(each.path for each in psutil.Process().memory_maps()))
+        print(*{name.partition(".")[0] for name in libraries() - on_import})
     """
-    libraries = run_python(code)
-    assert "libcuda.so" in libraries
-    assert [name for name in ("cublas", "curand", "cusparse") if f"lib{name}" in libraries] == []
+    loaded = run_python(code).split()
+    assert {name for name in loaded if name.startswith("libcu")} - {"libcudart"} == {"libcuda"}

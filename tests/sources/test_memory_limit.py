@@ -52,6 +52,24 @@ def assert_streams_to_the_resident_fit(model, X, weights=None):
     assert_same_fit(found, expected)
 
 
+def test_rows_that_are_pinned_where_they_lie_are_let_go_again(X, monkeypatch):
+    import cupy
+
+    from sklearn_gpulock._cuda import feed
+
+    pin, outcomes = feed._pin, []
+    monkeypatch.setattr(feed, "_LEAST_PINNED_BYTES", 0)
+    monkeypatch.setattr(feed, "_pin", lambda rows: outcomes.append(pin(rows)) or outcomes[-1])
+    X, model = X.copy()[3:], KMeansLock(7, init=X[:7], max_iter=5)
+    assert_streams_to_the_resident_fit(model, X)
+    cupy.cuda.runtime.hostRegister(X.ctypes.data, X.nbytes, 0)  # as another job might
+    try:
+        assert_streams_to_the_resident_fit(model, X)
+    finally:
+        cupy.cuda.runtime.hostUnregister(X.ctypes.data)
+    assert outcomes == [True, False]
+
+
 @pytest.mark.parametrize("init", ["k-means++", "k-means||", "random"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_a_seed_gives_the_resident_fit(X, init, metric):

@@ -6,7 +6,7 @@
 
 constexpr int THREADS = 256;
 
-// A block per centre.
+// A block per centre, of 1024 threads or one per feature.
 template <typename T>
 __global__ void index_centers(IndexedCenters<T> centers, const Progress* progress) {
   if (is_frozen(progress)) return;
@@ -38,13 +38,19 @@ assign_sparse(Rows<Sparse<T>> rows, IndexedCenters<T> centers, Labels labels,
               const Progress* progress) {
   const int row = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
   if (is_frozen(progress) || row >= rows.n_rows) return;
-  // The rounding of the expansion and of the exact distance together, by the norms.
-  const double doubt = (rows.n_features + 8.0) * 0x1p-50;
+  // The exact distance rounds once per feature. The expansion rounds once per stored value in the
+  // product and in the row's norm, and in the centre's as often as index_centers adds.
+  const double n_stored = rows.starts[row + 1] - rows.starts[row];
+  const double of_distance = (rows.n_features + 8.0) * 0x1.1p-53;
+  const double of_norms = (2 * n_stored + rows.n_features / 1024 + 64) * 0x1.1p-53;
+  const auto error_of = [&](double distance, double norms) {
+    return of_distance * fabs(distance) + of_norms * norms + SMALLEST_EXPANDED;
+  };
 
   double ceiling = infinity(), floor = infinity(), second_floor = infinity();
   int label = 0;
   for_each_expansion(rows, row, centers, [&](int center, double distance, double norms) {
-    const double error = doubt * norms + SMALLEST_EXPANDED;
+    const double error = error_of(distance, norms);
     ceiling = min(ceiling, distance + error);
     if (distance - error < floor) label = center;
     second_floor = min(second_floor, max(floor, distance - error));
@@ -59,7 +65,7 @@ assign_sparse(Rows<Sparse<T>> rows, IndexedCenters<T> centers, Labels labels,
 
   Nearest nearest;
   for_each_expansion(rows, row, centers, [&](int center, double distance, double norms) {
-    if (distance - (doubt * norms + SMALLEST_EXPANDED) > ceiling) return;
+    if (distance - error_of(distance, norms) > ceiling) return;
     nearest.offer(exact_distance(rows, row, centers, center), center);
   });
   label = nearest.among_lanes<WARP_SIZE>();

@@ -2,7 +2,7 @@
 #include "masses.cuh"
 #include "sparse_distances.cuh"
 
-constexpr int THREADS = 256;
+constexpr int THREADS = 256, LOOK_AHEAD = 2;
 
 // A block per segment of rows. It writes the segment's inertia and largest distance, and marks
 // the clusters it meets. `distances` may be null. They are exact, and 0 for a row without weight.
@@ -14,6 +14,11 @@ measure_segments(Rows<T> rows, const double* weights, typename CentersFor<T>::Ty
   const Index end = min((blockIdx.x + 1) * segment_rows, rows.n_rows);
   double inertia = 0, farthest = 0;
   for (Index row = blockIdx.x * segment_rows + threadIdx.x; row < end; row += THREADS) {
+    // A row's label, centre and values are three trips in a row, unless they are asked for early.
+    if (const Index ahead = row + LOOK_AHEAD * THREADS; ahead < end) {
+      prefetch(labels + ahead);
+      rows.ask_for_short(ahead);
+    }
     const int label = labels[row];
     const double weight = weights == nullptr ? 1 : weights[row];
     const double distance = weight == 0            ? 0

@@ -42,6 +42,11 @@ struct Rows {
     return after(row * row_stride + feature * feature_stride);
   }
 
+  // Asks a row into the L2 cache, if that takes one request.
+  __device__ void ask_for_short(Index row) const {
+    if (n_features <= 16) prefetch(address(row, 0));
+  }
+
   __device__ const Four* aligned_row(Index row) const {
     return reinterpret_cast<const Four*>(data + row * row_stride);
   }

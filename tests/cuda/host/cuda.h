@@ -35,3 +35,4 @@ template <typename V> V __shfl_down_sync(unsigned, V, unsigned, int = 32);
 template <typename V> unsigned __match_any_sync(unsigned, V);
 double widen(float);
 float from_half(unsigned short);
+void prefetch(const void*);

@@ -1,15 +1,15 @@
-"""A `Cover` whose state is on the host, for rows that have no faster one."""
+"""The passes of k-means||."""
 
 import numpy as np
 
-from .oversampling import locate_draws
-from .protocols import Array, Resident
-from .seeding import dense_rows
-from .weights import scaled_for_masses
+from .._engine.oversampling import locate_draws
+from .._engine.protocols import Array, Resident
+from .._engine.seeding import dense_rows
+from .._engine.weights import scaled_for_masses
 
 
-class HostCover:
-    """Implements `GreedyCover`."""
+class CpuCover:
+    """Implements `Cover`."""
 
     def __init__(self, source: Resident) -> None:
         self._source, self._weights = source, scaled_for_masses(source.weights.values)
@@ -29,6 +29,3 @@ class HostCover:
 
     def owned_weights(self) -> Array:
         return np.bincount(self._owners, self._source.weights.values, self._n_candidates)
-
-    def potentials(self, rows: Array) -> Array:
-        return self._source.potentials(dense_rows(self._source, rows), self._closest, self._weights)
