@@ -207,3 +207,15 @@ def test_rows_are_not_copied(cupy):
     with cupy.cuda.using_allocator(pool.malloc):
         KMeansLock(70, max_iter=3, random_state=0).fit(rows)
     assert 0 < pool.total_bytes() <= allowed
+
+
+def test_strided_half_precision_rows_of_any_library_are_read_in_place(library, cupy):
+    X = blobs(200_000, 80, dtype=np.float16)
+    rows, pool = library.upload(X)[::2, ::2], cupy.cuda.MemoryPool()
+    with cupy.cuda.using_allocator(pool.malloc):
+        model = KMeansLock(7, max_iter=4, random_state=0).fit(rows)
+    assert pool.total_bytes() < 8 * X[::2, ::2].size
+    expected = KMeansLock(7, max_iter=4, random_state=0, device="cpu").fit(X[::2, ::2])
+    assert_array_equal(model.cluster_centers_, expected.cluster_centers_, strict=True)
+    assert library.owns(model.labels_)
+    assert_array_equal(library.download(model.labels_), expected.labels_)
