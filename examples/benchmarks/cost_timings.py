@@ -31,7 +31,8 @@ FEATURES = (2, 3, 4, 8, 12, 16, 24, 32, 50, 64, 100, 128, 256, 512)
 # The CPU is timed up to so many values x clusters. Beyond that it takes many times the GPU's time.
 MOST_CPU_WORK, MOST_MERGED_ROWS = 4e7, 500_000
 RESTARTS = 6
-# A choice is timed again, up to four times, while it has taken less than this.
+# A choice is timed again, up to four times, while it has taken less than this, and a second
+# time up to ten times this.
 SECONDS_EACH = 0.03
 
 
@@ -56,10 +57,22 @@ def draw_case(rng, is_sparse=False):
     }
 
 
+def large_sparse_cases():
+    """Without these, the weights of terms that only matter at size would be fitted to noise."""
+    shapes = [(400_000, 2000, 3), (200_000, 50_000, 16), (200_000, 500, 100)]
+    plain = {"stored": 40, "dtype": "float32", "is_on_gpu": False}
+    return [
+        {**plain, "shape": shape, "m": m, "max_iter": 2 if is_seeded else 8, "is_seeded": is_seeded}
+        for shape in shapes
+        for m in (None, 2.0)
+        for is_seeded in (False, True)
+    ]
+
+
 def draw_cases():
     training, held_out = np.random.default_rng(0), np.random.default_rng(1)
     cases = [draw_case(training, index < N_SPARSE) for index in range(N_SPARSE + N_TRAINING)]
-    cases = [{**case, "role": "training"} for case in cases]
+    cases = [{**case, "role": "training"} for case in cases + large_sparse_cases()]
     cases += [{**draw_case(held_out, index < 4), "role": "held out"} for index in range(N_HELD_OUT)]
     plain = {
         "stored": None,
@@ -80,8 +93,14 @@ def data_for(case):
         return X, [centers]
     n, d, k = shape = Shape(*case["shape"])
     if case["stored"]:
-        X = sparse.random_array((n, d), density=case["stored"] / d, format="csr", rng=0)
-        X = X.astype(case["dtype"])
+        rng, each = np.random.default_rng(0), case["stored"]
+        words = rng.integers(d // each, size=(n, each)) + d // each * np.arange(each)
+        parts = (
+            rng.random(words.size).astype(case["dtype"]),
+            words.ravel(),
+            each * np.arange(n + 1),
+        )
+        X = sparse.csr_array(parts, shape=(n, d))
         return X, [first_centers(X, k, seed).toarray() for seed in range(RESTARTS)]
     X = mixture(shape, xp=cupy).astype(case["dtype"])
     starts = [first_centers(X, k, seed).get() for seed in range(RESTARTS)]
@@ -100,7 +119,7 @@ def model_for(case, starts, **choice):
 
 def least_seconds(model, X, most_repeats=5):
     times = []
-    while len(times) < most_repeats and (len(times) < 2 or sum(times) < SECONDS_EACH):
+    while len(times) < most_repeats and sum(times) < SECONDS_EACH * (10 if len(times) < 2 else 1):
         start = time.perf_counter()
         model.fit(X)
         times.append(time.perf_counter() - start)
@@ -108,7 +127,9 @@ def least_seconds(model, X, most_repeats=5):
 
 
 def has_restarts(case):
-    return case["role"] != "workload" and case["shape"][0] <= MOST_MERGED_ROWS
+    return case["role"] != "workload" and case["shape"][0] <= (
+        MOST_MERGED_ROWS // 5 if case["stored"] else MOST_MERGED_ROWS
+    )
 
 
 def forcing_runs_at_once(count):
@@ -119,6 +140,8 @@ def forcing_runs_at_once(count):
 
 
 def compile_kernels(case):
+    if case["stored"]:  # its kernels are the same at any size
+        case = {**case, "shape": (1000, *case["shape"][1:])}
     X, starts = data_for(case)
     for name in STRATEGIES:
         model_for(case, starts, lock_strategy=name).set_params(max_iter=1).fit(X)

@@ -84,7 +84,7 @@ def predictions():
         model.cluster_centers_ = from_centers(KMeansLock, centers).fit(X).cluster_centers_
         iteration = iteration_ms(X, centers)
         predict, *tables = (
-            median_ms(lambda call=call, X=X: call(X), 2)
+            median_ms(lambda call=call, X=X: call(X), 7 if len(centers) <= 64 else 2)
             for call in (model.predict, model.transform, model.predict_proba)
         )
         least = (X.nbytes + 4 * len(X) * len(centers)) / bytes_per_ms

@@ -72,8 +72,8 @@ def sparse():
     print_row("scikit-learn", their_time, theirs.n_iter_, f"{theirs.inertia_:,.0f}", 1)
     print_row("KMeansLock", our_time, ours.n_iter_, f"{ours.inertia_:,.0f}", speed_up)
     for name, model in {
-        "KMeansLock, defaults": KMeansLock(len(start), random_state=0),
-        "FuzzyCMeansLock": from_centers(FuzzyCMeansLock, start, m=1.1),
+        "KMeansLock, defaults": KMeansLock(len(start), random_state=0, device="cuda"),
+        "FuzzyCMeansLock": from_centers(FuzzyCMeansLock, start, m=1.1, device="cuda"),
     }.items():
         model.fit(X[:1000])  # compiles
         print_row(

@@ -21,13 +21,14 @@ EQUAL_ITERATIONS = {"max_iter": ITERATIONS, "tol": 0}
 CASES = {
     "k-means, defaults": KMeansLock,
     "k-means, 20 iterations": partial(KMeansLock, **EQUAL_ITERATIONS),
-    'the same, init="random"': partial(KMeansLock, init="random", **EQUAL_ITERATIONS),
+    'k-means, 20 iterations, init="random"': partial(KMeansLock, init="random", **EQUAL_ITERATIONS),
+    "k-means, 20 iterations, a seed for each k": partial(KMeansLock, **EQUAL_ITERATIONS),
     "fuzzy, 20 iterations": partial(FuzzyCMeansLock, **EQUAL_ITERATIONS),
 }
 
 
-def compare(make, X):
-    models = [make(k, n_init=1, random_state=0) for k in range(2, 22)]
+def compare(make, X, share_a_seed):
+    models = [make(k, n_init=1, random_state=0 if share_a_seed else k) for k in range(2, 22)]
     loop = median_ms(lambda: [model.fit(X) for model in models])
     together = median_ms(lambda: fit_many(models, X))
     one, ten = (median_ms(partial(make(10, n_init=n, random_state=0).fit, X), 9) for n in (1, 10))
@@ -50,7 +51,7 @@ if __name__ == "__main__":
         *("n_init=1, ms", "n_init=10, ms", "Ratio"),
     )
     for name, make in CASES.items():
-        print_row(name, *compare(make, small))
+        print_row(name, *compare(make, small, "seed" not in name))
 
     iris, ours = load_iris().data, KMeansLock(3, random_state=0)
     times = [median_ms(partial(each.fit, iris), 51) for each in (ours, KMeans(3, random_state=0))]

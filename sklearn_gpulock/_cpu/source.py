@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,10 @@ class CpuSource:
         self._origin, self._scale = useful_origin(self._rows, frame), frame.scale
         self._labeller = Labeller(self._rows, self._workers, self._origin, frame.scale)
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
+    def kmeans_plusplus(self, seedings: Sequence[tuple[int, Array]]) -> list[Array]:
+        return list(starmap(self._greedy_rows, seedings))
+
+    def _greedy_rows(self, first_row: int, draws: Array) -> Array:
         if len(draws) == 0:
             return np.array([first_row])
         n_trials = draws.shape[1]

@@ -23,7 +23,7 @@ from .matrix import Matrix
 from .transfer import to_current_gpu
 
 THREADS = 256
-_LARGEST_CHUNK = 1536
+_LARGEST_CHUNK, _MERGED_SHARDS = 1536, 32
 # A shard gets at least this many rows or this many values, which outweigh its fixed costs.
 _FEWEST_ROWS, _FEWEST_VALUES = 512, 8192
 # The chunks of all blocks stay in the L2 cache up to this size, which column order needs.
@@ -89,6 +89,7 @@ class TableAccumulator:
         grid: Grid,
         strategy: Strategy,
         lock: str,
+        is_merged: bool,
     ) -> None:
         self._rows, self._weights, self._grid = rows, weights, grid
         self._strategy, self._lock = strategy, lock
@@ -113,6 +114,8 @@ class TableAccumulator:
         most_shards, most_rows = resident // self._n_slices, _LARGEST_CHUNK
         if strategy.lock_per and not in_shared:
             most_shards = min(most_shards, n_rows // min(4096, _ROWS_PER_TURN // n_clusters + 1))
+        if is_merged:  # the other runs fill the GPU, so shards can be long and their tables few
+            most_shards = min(most_shards, max(_MERGED_SHARDS, n_rows // _LARGEST_CHUNK))
         if rows.is_by_column:
             most_rows = min(
                 most_rows, max(32, _CACHED_BYTES // (resident * rows.nbytes // len(rows)))

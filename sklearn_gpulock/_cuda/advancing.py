@@ -7,7 +7,7 @@ from .launch import Launch
 from .merging import merge
 from .run import CudaDescent, ProgressPlace, new_board
 
-_BOARD_RUNS = 32
+_BOARD_RUNS, _MOST_TURNS = 32, 2
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
 _MOST_QUEUED_ITERATIONS = 10
 # From here on, an iteration takes so much longer than its launches that more can be risked.
@@ -20,7 +20,7 @@ class Advancer:
     def __init__(self, n_values: int) -> None:
         self._n_values = n_values
         self._free_places: list[ProgressPlace] = []
-        self._merged: dict[tuple[int, ...], list[Launch]] = {}
+        self._merged: dict[frozenset[int], list[Launch]] = {}
 
     def place_for_a_run(self) -> ProgressPlace:
         self._merged.clear()  # they keep finished runs' memory alive
@@ -30,10 +30,16 @@ class Advancer:
 
     def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
         work = self._n_values * sum(run.fit.n_clusters for run in runs)
-        most = _MOST_QUEUED_ITERATIONS * (1 if work < _LONG_ITERATION_WORK else 3)
+        is_long = work >= _LONG_ITERATION_WORK or runs[0].fit.is_merged
+        most = _MOST_QUEUED_ITERATIONS * (3 if is_long else 1)
         count = max(1, min(most, _QUEUED_WORK // work, most_iterations))
+        turns: list[list[Launch]] = []
         for ahead in range(count):
-            for launch in runs[0].launches(ahead) if len(runs) == 1 else self._merge(runs, ahead):
+            if ahead < _MOST_TURNS:  # prepared while the GPU works on the turn before
+                turns.append(
+                    runs[0].launches(ahead) if len(runs) == 1 else self._merge(runs, ahead)
+                )
+            for launch in turns[ahead % _MOST_TURNS]:
                 launch()
         boards = {id(run.place.board): run.place.board for run in runs}
         fetched = {key: board.get() for key, board in boards.items()}
@@ -42,8 +48,10 @@ class Advancer:
         return [run.progress(fetched[id(run.place.board)]) for run in runs]
 
     def _merge(self, runs: Sequence[CudaDescent], ahead: int) -> list[Launch]:
+        """Earlier launches serve again if they hold all these turns, and few of finished runs."""
         sequences = [run.launches(ahead) for run in runs]
-        key = tuple(map(id, sequences))
-        if key not in self._merged:
-            self._merged[key] = merge(sequences)
-        return self._merged[key]
+        wanted = frozenset(map(id, sequences))
+        for held, launches in self._merged.items():
+            if wanted <= held and 2 * len(wanted) > len(held):
+                return launches
+        return self._merged.setdefault(wanted, merge(sequences))

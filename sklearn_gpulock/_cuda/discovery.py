@@ -2,16 +2,16 @@
 
 import os
 import sys
-import warnings
 from contextlib import suppress
 from functools import cache
 
+from .._engine.caller import warn_caller
 from .._engine.problem import Gpu, NoUsableGpuError
 
 _OLDEST_CAPABILITY = 75
 _INSTALL = (
-    "run pip install 'sklearn_gpulock[cuda13]', or 'sklearn_gpulock[cuda12]' for a driver older "
-    "than 580"
+    "run pip install 'cupy-cuda13x>=14' 'cuda-toolkit[nvrtc,cudart]==13.*', which is this "
+    "package's cuda13 extra, or the same with 12 for a driver older than 580"
 )
 _FORKED = (
     "this process was forked after CUDA had started, and CUDA does not survive that; start "
@@ -129,5 +129,5 @@ def _try_gpu(gpu: int) -> str | None:
         if "InitializationError" in str(error):  # another library started CUDA before a fork
             return _FORKED
         obstacle = f"cuda:{gpu} cannot run a kernel ({error}); {_INSTALL}"
-    warnings.warn(f"A GPU is present but unusable: {obstacle}.", RuntimeWarning, stacklevel=2)
+    warn_caller(f"A GPU is present but unusable: {obstacle}.", RuntimeWarning)
     return obstacle

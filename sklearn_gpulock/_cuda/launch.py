@@ -88,11 +88,6 @@ class Launch:
     def __call__(self) -> None:
         cupy.cuda.driver.launchKernel(*self._call)
 
-    def ending_in(self, number: int) -> None:
-        """Queue the kernel with this int for its last argument."""
-        self._values[-1] = number % 2**64
-        self()
-
     def packed(self) -> bytes:
         return self._values.tobytes()
 

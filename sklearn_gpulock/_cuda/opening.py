@@ -1,7 +1,7 @@
 """Opens dense or sparse rows on a GPU, and leaves nothing there when a job fails."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,8 +40,8 @@ class DenseSource(CudaSource):
     def peak(self) -> Callable[[], float]:
         return survey.peak(self._rows)
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
-        return seeding.kmeans_plusplus(self._rows, self._masses, first_row, draws)
+    def kmeans_plusplus(self, seedings: Sequence[tuple[int, Array]]) -> list[Array]:
+        return seeding.kmeans_plusplus(self._rows, self._masses, seedings)
 
     def _gather(self, rows: Array) -> DeviceArray:
         return survey.gather_rows(self._rows, rows)
@@ -63,8 +63,8 @@ class SparseSource(CudaSource):
     def peak(self) -> Callable[[], float]:
         return survey.peak_of_values(self._rows.values)
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
-        return greedy_rows(self.cover(1), first_row, draws)
+    def kmeans_plusplus(self, seedings: Sequence[tuple[int, Array]]) -> list[Array]:
+        return [greedy_rows(self.cover(1), *each) for each in seedings]
 
     def _gather(self, rows: Array) -> DeviceArray:
         return to_current_gpu(self.take(rows).toarray())

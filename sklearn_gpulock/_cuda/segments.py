@@ -32,7 +32,7 @@ def choose_accumulator(
     strategy, lock = STRATEGIES[fit.lock_strategy], LOCK_TYPES[fit.lock_type]
     if strategy.table == "segments":
         return SegmentAccumulator(rows, weights, fit.n_clusters, grid)
-    return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock)
+    return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock, fit.is_merged)
 
 
 class SegmentAccumulator:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, cast
 
 from .protocols import Array, Descent, Fit, Progress, Run, Source, Status
 from .relocation import relocate_empty_clusters
+from .seeding import Seed, centers_of
 from .winners import Clustering, LowestInertia, LowestObjective
 
 
@@ -22,7 +23,8 @@ class Job(NamedTuple):
     """What one estimator asks of a source."""
 
     fit: Fit
-    seed: Callable[[], Array]
+    seed: Callable[[], Seed]
+    seeds_are_rows: bool
     n_init: int
     runs_at_once: int = 1
     """The most runs, of this job and of others, that are merged."""
@@ -47,7 +49,10 @@ def run_jobs(source: Source, jobs: Sequence[Job]) -> Iterator[Clustering]:
         if (first := jobs[group[0][0]]).is_followed:
             stopped, is_ended = _descend_in_steps(source, first)
         else:
-            starts = [(jobs[index].seed(), jobs[index].fit) for index, _ in group]
+            merged = [jobs[index] for index, _ in group]
+            starts = list(
+                zip(starting_centers(source, merged), (job.fit for job in merged), strict=True)
+            )
             stopped, is_ended = _descend(source, starts), False
         for index, restart in group:
             winners[index].offer(*stopped.pop(0))  # frees each run before the next allocates
@@ -55,10 +60,20 @@ def run_jobs(source: Source, jobs: Sequence[Job]) -> Iterator[Clustering]:
                 yield winners.pop(index).result()
 
 
-def hard_update(source: Source, fit: Fit, centers: Array) -> Array:
-    """Return the centres after one iteration of k-means."""
-    ((run, _),) = _descend(source, [(centers, replace(fit, max_iter=1, m=None))])
-    return run.centers()
+def starting_centers(source: Source, jobs: Sequence[Job]) -> list[Array]:
+    """Seed a run of each job.
+
+    A fuzzy centre that sits on a row can stay stuck there, so those get one iteration of k-means.
+    """
+    starts = centers_of(source, [job.seed() for job in jobs])
+    hard = {
+        place: (starts[place], replace(job.fit, max_iter=1, m=None))
+        for place, job in enumerate(jobs)
+        if job.seeds_are_rows and job.fit.m is not None
+    }
+    for place, (run, _) in zip(hard, _descend(source, list(hard.values())), strict=True):
+        starts[place] = run.centers()
+    return starts
 
 
 def _merged_groups(jobs: Sequence[Job]) -> Iterator[list[tuple[int, int]]]:
@@ -79,6 +94,8 @@ def _merged_groups(jobs: Sequence[Job]) -> Iterator[list[tuple[int, int]]]:
 
 def _descend(source: Source, starts: Sequence[tuple[Array, Fit]]) -> list[tuple[Descent, Progress]]:
     """Iterate from each set of centres, merged, until all have stopped."""
+    if len(starts) > 1:
+        starts = [(centers, replace(fit, is_merged=True)) for centers, fit in starts]
     fits = {_start(source, centers, fit): fit for centers, fit in starts}
     progress = dict.fromkeys(fits, Progress())
     while running := [run for run in fits if progress[run].status == Status.RUNNING]:
@@ -90,7 +107,7 @@ def _descend(source: Source, starts: Sequence[tuple[Array, Fit]]) -> list[tuple[
 
 def _descend_in_steps(source: Source, job: Job) -> tuple[list[tuple[Descent, Progress]], bool]:
     """Make one run as `_descend` would, and say whether the watcher wants no more."""
-    fit, watcher, centers = job.fit, job.watcher or _NoWatcher(), job.seed()
+    fit, watcher, (centers,) = job.fit, job.watcher or _NoWatcher(), starting_centers(source, [job])
     if job.verbose:
         print("Initialization complete")
     run, progress, is_ended = _start(source, centers, fit), Progress(), False

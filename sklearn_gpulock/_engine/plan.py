@@ -10,6 +10,8 @@ from .problem import Gpu, Machine, NoUsableGpuError, Problem
 
 # Starting CUDA takes a second, so a GPU must be more than barely faster.
 _LEAST_GAIN = 1.1
+# In seconds. The CPU is not timed on longer jobs, as it never comes close on them.
+_LONGEST_ON_CPU = 1.0
 _MOST_MERGED_RUNS, _MERGED_BYTES = 32, 2**28
 
 
@@ -60,7 +62,7 @@ def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -
         return _on_cpu(str(error))
     fastest, on_gpu, merging_pays = _predict(problem, machine.describe(number))
     if not reason:
-        if on_cpu <= on_gpu:
+        if on_cpu <= min(on_gpu, _LONGEST_ON_CPU):
             return _on_cpu(f"The CPU should take {_ms(on_cpu)} a run, and the GPU {_ms(on_gpu)}.")
         reason = f"The GPU should take {_ms(on_gpu)} a run, and the CPU {_ms(on_cpu)}"
     if lock_strategy == "auto":

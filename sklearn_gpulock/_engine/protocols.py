@@ -57,6 +57,8 @@ class Fit:
     lock_strategy: str | None = None
     """A name in `STRATEGIES`, which only a GPU needs."""
     lock_type: str = "spin"
+    is_merged: bool = False
+    """Whether other runs help to fill the device. It changes no result."""
 
 
 class Status(IntEnum):
@@ -218,8 +220,8 @@ class Source(Protocol):
     def prepare(self, frame: Frame, peak: float) -> None:
         """Set up the screen, before any of the methods below. A repeat costs nothing."""
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
-        """Return the row numbers that greedy k-means++ picks, `first_row` included.
+    def kmeans_plusplus(self, seedings: Sequence[tuple[int, Array]]) -> list[Array]:
+        """Return the row numbers that greedy k-means++ picks from each first row and `draws`.
 
         `draws` holds a row of uniform numbers for each further centre. A row's mass is its
         weight times its float64 squared distance to the nearest centre so far. Each draw names

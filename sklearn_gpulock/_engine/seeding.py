@@ -1,6 +1,8 @@
 """Starting centres, from the same random draws as scikit-learn's `KMeans` where it has them."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -20,26 +22,65 @@ def dense_rows(source: Source, rows: Array) -> Array:
     return np.ascontiguousarray(taken.toarray() if sparse.issparse(taken) else taken)
 
 
-def kmeans_plusplus(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    return plusplus_centers(source, *plusplus_draws(n_clusters, random_state))
+class PlusPlusDraws(NamedTuple):
+    """The uniform numbers of k-means++, for the first centre and for the others."""
+
+    first: Array
+    further: Array
+
+    @classmethod
+    def of(cls, n_clusters: int, random_state: np.random.RandomState) -> "PlusPlusDraws":
+        first, n_trials = random_state.random_sample(1), 2 + int(math.log(n_clusters))
+        return cls(first, random_state.uniform(size=(n_clusters - 1, n_trials)))
+
+    def begins_with(self, other: "PlusPlusDraws") -> bool:
+        return self.first.item() == other.first.item() and np.array_equal(
+            self.further[: len(other.further)], other.further
+        )
 
 
-def plusplus_draws(n_clusters: int, random_state: np.random.RandomState) -> tuple[Array, Array]:
-    """Return the uniform numbers for the first centre and for the others. They need no rows."""
-    first_draw = random_state.random_sample(1)
-    return first_draw, random_state.uniform(size=(n_clusters - 1, 2 + int(math.log(n_clusters))))
+Seed: TypeAlias = Array | PlusPlusDraws
+"""Starting centres, or what k-means++ will turn into them."""
 
 
-def plusplus_centers(source: Source, first_draw: Array, draws: Array) -> Array:
-    first_row = int(source.weights.draw(first_draw)[0])
-    return dense_rows(source, source.kmeans_plusplus(first_row, draws))
+def centers_of(source: Source, seeds: Sequence[Seed]) -> list[Array]:
+    """Run the k-means++ among these seeds, merged.
+
+    With one random seed, the picks for a smaller k are often the first of those for a larger one.
+    """
+    asked = [seed for seed in seeds if isinstance(seed, PlusPlusDraws)]
+    longest: list[PlusPlusDraws] = []
+    for draws in sorted(asked, key=lambda each: -len(each.further)):
+        if not any(each.begins_with(draws) for each in longest):
+            longest.append(draws)
+    seedings = [(int(source.weights.draw(each.first)[0]), each.further) for each in longest]
+    found = (
+        [_centers_at(source, rows) for rows in source.kmeans_plusplus(seedings)] if asked else []
+    )
+
+    def look_up(draws: PlusPlusDraws) -> Array:
+        place = next(place for place, each in enumerate(longest) if each.begins_with(draws))
+        return found[place][: len(draws.further) + 1]
+
+    return [look_up(seed) if isinstance(seed, PlusPlusDraws) else seed for seed in seeds]
 
 
-def kmeans_parallel(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
-    return dense_rows(source, pick_rows(source, n_clusters, random_state))
+def _centers_at(source: Source, rows: Array) -> Array:
+    centers = dense_rows(source, rows)
+    if source.is_spherical:  # with no distinct row left, a seeding may name a row of zeros
+        return np.where(centers.any(axis=1, keepdims=True), centers, centers[0])
+    return centers
 
 
-def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Array:
+def kmeans_plusplus(_: Source, n_clusters: int, random_state: np.random.RandomState) -> Seed:
+    return PlusPlusDraws.of(n_clusters, random_state)
+
+
+def kmeans_parallel(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Seed:
+    return _centers_at(source, pick_rows(source, n_clusters, random_state))
+
+
+def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomState) -> Seed:
     """Draw as `choice` does without replacement: again for each row that came up twice."""
     weights = source.weights
     if weights.n_positive < n_clusters:
@@ -51,7 +92,7 @@ def random_rows(source: Source, n_clusters: int, random_state: np.random.RandomS
     while missing := n_clusters - len(rows):
         drawn = weights.draw(random_state.random_sample(missing), without=rows)
         rows = np.append(rows, list(dict.fromkeys(drawn.tolist())))
-    return dense_rows(source, rows)
+    return _centers_at(source, rows)
 
 
 NAMED_INITS = {"k-means++": kmeans_plusplus, "k-means||": kmeans_parallel, "random": random_rows}
@@ -62,7 +103,7 @@ def best_candidate(potentials: Array) -> int:
 
 
 def greedy_rows(cover: GreedyCover, first_row: int, draws: Array) -> Array:
-    """Implement `Source.kmeans_plusplus` on an empty cover, in two passes per centre."""
+    """Make one seeding of `Source.kmeans_plusplus` on an empty cover, in two passes per centre."""
     picked = np.zeros(len(draws) + 1, np.int64)
     picked[0] = first_row
     for step, step_draws in enumerate(draws):

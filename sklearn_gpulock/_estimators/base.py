@@ -41,6 +41,7 @@ class CenterClusterer(
 
     _parameter_names: ClassVar[tuple[str, ...]]
     """What `fit` checks."""
+    _further_cause_of_unused_clusters: ClassVar[str] = ""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
@@ -128,7 +129,8 @@ class CenterClusterer(
         if (n_used := np.count_nonzero(best.quality.is_used)) < len(best.centers):
             warn_caller(
                 f"Number of distinct clusters ({n_used}) found smaller than "
-                f"n_clusters ({len(best.centers)}). Possibly due to duplicate points in X.",
+                f"n_clusters ({len(best.centers)}). Possibly due to duplicate points in X."
+                f"{self._further_cause_of_unused_clusters}",
                 ConvergenceWarning,
             )
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._engine.loop import starting_centers
 from .._engine.online import History, absorb_batch
 from .._engine.problem import Work
 from .._engine.protocols import Fit, Progress
@@ -37,7 +38,7 @@ def fit_batch(estimator: "CenterClusterer", X: Any, sample_weight: Any) -> None:
         survey = survey_rows(source)
         fit = Fit(work.n_clusters, 1, 0.0, survey, m, plan.lock_strategy, estimator.lock_type)
         if centers is None:
-            centers = first.seeder.draw(source, fit)
+            (centers,) = starting_centers(source, [first.job(source, survey, 0.0)])
         centers, history = absorb_batch(source, fit, centers, history)
 
         widened = centers.astype(dtype, copy=False)

@@ -77,7 +77,7 @@ class FuzzyCMeansLock(CenterClusterer):
         What ran: ``plan_.device``, ``plan_.lock_strategy`` and ``plan_.reason``.
     n_features_in_ : int
         The number of features seen by `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
 
     Notes
@@ -97,6 +97,7 @@ class FuzzyCMeansLock(CenterClusterer):
     # Pickles then name the public path, and survive a move of this file.
     __module__ = "sklearn_gpulock"
     _parameter_names = (*SHARED_PARAMETERS, "m", "transform_to")
+    _further_cause_of_unused_clusters = " Centres also run together if m is too high."
 
     def __init__(
         self,

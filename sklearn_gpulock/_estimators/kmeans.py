@@ -72,7 +72,7 @@ class KMeansLock(CenterClusterer):
         What ran: ``plan_.device``, ``plan_.lock_strategy`` and ``plan_.reason``.
     n_features_in_ : int
         The number of features seen by `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had string column names.
 
     Notes

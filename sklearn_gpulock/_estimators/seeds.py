@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._engine.loop import hard_update
-from .._engine.protocols import Array, Fit, Source
-from .._engine.seeding import NAMED_INITS, plusplus_centers, plusplus_draws
+from .._engine.protocols import Array, Source
+from .._engine.seeding import NAMED_INITS, PlusPlusDraws, Seed
 from .._engine.sphere import unit_rows
 from .inputs import check_centers, home_gpu, is_lazy, working_dtype
 
@@ -36,7 +35,7 @@ class Seeder:
         else:
             self.n_init = int(estimator.n_init)
         self._n_drawn = 0
-        self._drawn_ahead: deque[tuple[Array, Array]] = deque()
+        self._drawn_ahead: deque[PlusPlusDraws] = deque()
 
     def shared_state(self) -> np.random.RandomState | None:
         """Return the generator that this draws from, if others may draw from it too."""
@@ -49,32 +48,25 @@ class Seeder:
         if self.name != "k-means++":
             return False
         self._drawn_ahead.extend(
-            plusplus_draws(self._n_clusters, state) for _ in range(self.n_init)
+            PlusPlusDraws.of(self._n_clusters, state) for _ in range(self.n_init)
         )
         return True
 
-    def draw(self, source: Source, fit: Fit) -> Array:
+    def draw(self, source: Source) -> Seed:
         if self.given is not None:
             return self.given
-        if self.name is None:
+        if (name := self.name) is None:
             return self._call_init()
-        centers = self._draw_rows(source, self.name)
-        if self._is_spherical:  # with no distinct row left, a seeding may name a row of zeros
-            centers = np.where(centers.any(axis=1, keepdims=True), centers, centers[0])
-        # These are rows, and a fuzzy centre that sits on a row can stay stuck there.
-        return centers if fit.m is None else hard_update(source, fit, centers)
-
-    def _draw_rows(self, source: Source, name: str) -> Array:
         if self._drawn_ahead:
-            return plusplus_centers(source, *self._drawn_ahead.popleft())
+            return self._drawn_ahead.popleft()
         if (shared := self.shared_state()) is not None:
             return NAMED_INITS[name](source, self._n_clusters, shared)
         state = self._random_state = self._random_state or _borrow_state(self._seed)
-        centers = NAMED_INITS[name](source, self._n_clusters, state)
+        seed = NAMED_INITS[name](source, self._n_clusters, state)
         self._n_drawn += 1
         if self._n_drawn == self.n_init:
             _spare_states.append(state)
-        return centers
+        return seed
 
     def _call_init(self) -> Array:
         self._random_state = self._random_state or check_random_state(self._seed)

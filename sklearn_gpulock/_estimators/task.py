@@ -54,8 +54,9 @@ class Task:
             placement.plan.lock_strategy,
             estimator.lock_type,
         )
-        seed = partial(self.seeder.draw, source, fit)
-        return Job(fit, seed, work.n_init, placement.runs_at_once, bool(estimator.verbose))
+        seed = partial(self.seeder.draw, source)
+        are_rows, verbose = self.seeder.name is not None, bool(estimator.verbose)
+        return Job(fit, seed, are_rows, work.n_init, placement.runs_at_once, verbose)
 
     def record(self, best: Clustering, total_weight: float) -> None:
         """Write the fitted attributes. Call this while the source is open."""

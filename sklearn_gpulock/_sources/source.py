@@ -68,14 +68,14 @@ class BlockSource:
     def prepare(self, frame: Frame, peak: float) -> None:
         self._blocks.reading = replace(self._blocks.reading, screen=(frame, peak))
 
-    def kmeans_plusplus(self, first_row: int, draws: Array) -> Array:
-        if (n_passes := 2 * len(draws)) > _MANY_PASSES:
+    def kmeans_plusplus(self, seedings: Sequence[tuple[int, Array]]) -> list[Array]:
+        if (n_passes := 2 * sum(len(draws) for _, draws in seedings)) > _MANY_PASSES:
             warn_caller(
                 f"The rows are streamed, and init='k-means++' makes {n_passes:,} passes over "
                 "them. init='k-means||' is as good and makes about 8.",
                 EfficiencyWarning,
             )
-        return greedy_rows(BlockCover(self, self._blocks), first_row, draws)
+        return [greedy_rows(BlockCover(self, self._blocks), *each) for each in seedings]
 
     def cover(self, most_at_once: int) -> BlockCover:
         return BlockCover(self, self._blocks)

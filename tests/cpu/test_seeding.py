@@ -37,5 +37,5 @@ def test_picks_match_a_plain_pass(monkeypatch, dtype, store, n_features, noise):
     draws[1] = 1 - 2.0**-53
     with open_rows(store(X), weights) as source:
         survey_rows(source)
-        picked = source.kmeans_plusplus(0, draws)
+        (picked,) = source.kmeans_plusplus([(0, draws)])
     np.testing.assert_array_equal(picked, plain_kmeans_plusplus(X, weights, draws))

@@ -142,7 +142,6 @@ def test_every_stage_of_an_iteration_compiles_merged():
         "memberships",
         "normalize",
         "relabel",
-        "seeding",
         "survey",
     )
     files = [file for file in INSTANCES if not file.startswith(outside_the_loop)]

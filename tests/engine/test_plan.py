@@ -129,3 +129,16 @@ def test_more_rows_and_fewer_cores_never_cost_less(problem):
     )
     for name, seconds in costs.gpu_seconds(problem, FAST).items():
         assert costs.least_gpu_seconds(problem) <= seconds <= costs.gpu_seconds(more, FAST)[name]
+
+
+@pytest.mark.parametrize(
+    "problem", [LARGE, TEXT, TEXT._replace(n_features=2000), LARGE._replace(n_features=3)]
+)
+@pytest.mark.parametrize("m", [None, 2.0])
+@pytest.mark.parametrize("init", [None, "k-means++", "k-means||"])
+@pytest.mark.parametrize("k", [2, 100, 5000])
+@pytest.mark.parametrize("scale", [1, 30])
+def test_far_beyond_the_timed_shapes_the_gpu_is_still_chosen(problem, m, init, k, scale):
+    sizes = {"n_rows": scale * problem.n_rows, "n_nonzero": problem.n_nonzero and scale * 10**8}
+    problem = problem._replace(work=Work(k, m, 300, init), **sizes)
+    assert place(problem, "auto", "auto", machine()).plan.device == "cuda:1"

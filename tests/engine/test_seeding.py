@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from sklearn_gpulock._engine.seeding import kmeans_plusplus, random_rows
+from sklearn_gpulock._engine.seeding import PlusPlusDraws, centers_of, kmeans_plusplus, random_rows
 from sklearn_gpulock._engine.weights import HostWeights
 
 
 class NumberedRows:
     """A source whose rows are their own numbers, and which keeps the draws it is given."""
+
+    is_spherical = False
 
     def __init__(self, n_rows, weighted):
         self.shape = (n_rows, 1)
@@ -20,9 +22,9 @@ class NumberedRows:
     def take(self, rows):
         return np.asarray(rows)[:, np.newaxis]
 
-    def kmeans_plusplus(self, first_row, draws):
-        self.draws = draws
-        return [first_row]
+    def kmeans_plusplus(self, seedings):
+        self.seedings = seedings
+        return [first_row + np.arange(len(draws) + 1) for first_row, draws in seedings]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -32,10 +34,21 @@ def test_kmeans_plusplus(n_rows, k, weighted):
     source = NumberedRows(n_rows, weighted)
     ours, theirs = np.random.RandomState(0), np.random.RandomState(0)
     for _ in range(20):
-        first_row = kmeans_plusplus(source, k, ours).item()
+        first_row = centers_of(source, [kmeans_plusplus(source, k, ours)])[0][0]
         assert first_row == theirs.choice(n_rows, p=source.probabilities)
         draws = [theirs.uniform(size=2 + int(np.log(k))) for _ in range(k - 1)]
-        assert_array_equal(source.draws, draws)
+        assert_array_equal(source.seedings[0][1], draws)
+
+
+def test_a_seeding_that_begins_a_longer_one_is_not_run_again():
+    source, given = NumberedRows(1000, weighted=False), np.zeros((2, 1))
+    asked = [(3, 0), (7, 0), (8, 0), (5, 1), (5, 0)]  # from 8 on there is one more trial
+    seeds = [PlusPlusDraws.of(k, np.random.RandomState(seed)) for k, seed in asked]
+    *found, same = centers_of(source, [*seeds, given])
+    assert [len(draws) + 1 for _, draws in source.seedings] == [8, 7, 5]
+    assert same is given
+    for seed, centers in zip(seeds, found, strict=True):
+        assert_array_equal(centers, centers_of(source, [seed])[0])
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -21,7 +21,7 @@ def test_the_plan_says_what_ran(device):
 @pytest.mark.gpu
 def test_auto_decides_from_the_problem_and_not_from_what_ran_before():
     def device_for(n_rows, **parameters):
-        model = KMeansLock(70, max_iter=1, random_state=0, **parameters)
+        model = KMeansLock(7, max_iter=1, random_state=0, **parameters)
         return model.fit(blobs(n_rows, 40, dtype=np.float32)).plan_.device
 
     assert device_for(50_000).startswith("cuda:")

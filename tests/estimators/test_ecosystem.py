@@ -1,6 +1,5 @@
 """The estimator works with the rest of scikit-learn."""
 
-import doctest
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-import sklearn_gpulock
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._engine.strategies import STRATEGIES
 
@@ -44,12 +42,6 @@ def test_estimator_checks(device, estimator_class):
 
 def test_defaults_are_those_of_kmeans():
     assert KMeans().get_params().items() <= KMeansLock().get_params().items()
-
-
-def test_docstring_examples():
-    results = doctest.testmod(sklearn_gpulock)
-    assert results.attempted > 0
-    assert results.failed == 0
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

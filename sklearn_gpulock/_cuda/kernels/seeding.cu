@@ -8,8 +8,13 @@ constexpr int DRAWING_THREADS = 1024;
 // Slot 0 holds the newest centre, which `closest` does not know of yet. The others hold the
 // candidates for the next one.
 struct Slots {
-  double* values;  // [feature][slot]
-  Index* rows;     // [slot]
+  double* values;   // [feature][slot]
+  Index* rows;      // [slot]
+  int* n_fillings;  // of these and the other turn's slots together
+  int n_centers;
+
+  // The centre that these candidates are for: -1 at first, and n_centers or more at the end.
+  __device__ int center() const { return *n_fillings - 1; }
 };
 
 // Adds the squared differences of ROWS rows from every slot, over FOURS fours of features.
@@ -43,9 +48,11 @@ __device__ void add_fours(double (&distances)[ROWS][SLOTS], const Rows<T>& rows,
 // takes ROWS rows at a time, or it would wait on the loads of the slots.
 template <typename T, int SLOTS, int ROWS>
 __global__ void __launch_bounds__(SEGMENT_MULTIPLE / ROWS)
-weigh_candidates(Rows<T> rows, Slots slots, Masses masses, int center) {
+weigh_candidates(Rows<T> rows, Slots slots, Masses masses) {
   static_assert(SLOTS % 2 == 0, "slots are read in pairs");
   constexpr int FOURS = 8 / ROWS;
+  const int center = slots.center();
+  if (center < 0 || center >= slots.n_centers) return;
   const Index end = min((blockIdx.x + 1) * masses.segment_rows, rows.n_rows);
   double left[SLOTS] = {};
   for (Index first = blockIdx.x * masses.segment_rows + threadIdx.x; first < end;
@@ -97,9 +104,11 @@ __device__ void fill_slot(const Rows<T>& rows, Index row, const Slots& slots, in
 template <typename T>
 __global__ void __launch_bounds__(DRAWING_THREADS)
 draw_candidates(Rows<T> rows, Slots weighed, Slots next, int n_slots, Masses masses,
-                const double* draws, double tie, Index first_row, Index* picked, int center) {
+                const double* draws, double tie, Index first_row, Index* picked) {
   __shared__ double totals[WARP_SIZE];
-  const int n_candidates = gridDim.x - 1;
+  const int n_candidates = gridDim.x - 1, center = weighed.center();
+  if (threadIdx.x == 0 && blockIdx.x == 0) *next.n_fillings = center + 2;
+  if (center >= weighed.n_centers) return;
   if (center < 0) return fill_slot(rows, first_row, next, n_slots);
   if (const int slot = warp_id() + 1; slot <= n_candidates) {
     double total = 0;

@@ -20,6 +20,12 @@ struct Summary {
 
   __device__ static Summary of_nothing() { return {0, __double_as_longlong(infinity()), 0, 0}; }
 
+  __device__ void include(double value, double origin) {
+    const long long magnitude = __double_as_longlong(value) & 0x7fffffffffffffffll;
+    const double gap = value - origin;
+    include({magnitude, magnitude == 0 ? smallest : magnitude, gap, gap * gap});
+  }
+
   __device__ void include(const Summary& other) {
     largest = max(largest, other.largest);
     smallest = min(smallest, other.smallest);
@@ -27,40 +33,6 @@ struct Summary {
     squared_deviation += other.squared_deviation;
   }
 };
-
-// One thread's share of a feature. It compares magnitudes in the values' own width.
-template <typename T, typename Bits>
-struct Tally {
-  Bits largest = 0, below_smallest = ~Bits(0);  // 0 - 1 wraps round to the top
-  double deviation = 0, squared_deviation = 0;
-
-  __device__ void include(T value, double origin) {
-    Bits magnitude;
-    memcpy(&magnitude, &value, sizeof(T));
-    magnitude &= ~Bits(0) >> 1;
-    largest = max(largest, magnitude);
-    below_smallest = min(below_smallest, magnitude - 1);
-    const double gap = widen(value) - origin;
-    deviation += gap;
-    squared_deviation += gap * gap;
-  }
-
-  __device__ static long long widened(Bits magnitude) {
-    T value;
-    memcpy(&value, &magnitude, sizeof(T));
-    return __double_as_longlong(widen(value)) & 0x7fffffffffffffffll;
-  }
-
-  __device__ Summary summary() const {
-    const bool all_zero = largest == 0;
-    return {widened(largest),
-            all_zero ? Summary::of_nothing().smallest : widened(below_smallest + 1), deviation,
-            squared_deviation};
-  }
-};
-
-__device__ inline Tally<float, unsigned> new_tally(const float*) { return {}; }
-__device__ inline Tally<double, unsigned long long> new_tally(const double*) { return {}; }
 
 // Each thread stays with one feature. A block covers `width` features of several rows at a time,
 // and writes its part of [shard][feature].
@@ -72,9 +44,9 @@ summarize_shards(Rows<T> rows, Rows<T> origin, int width, Summary* parts) {
   const int feature = blockIdx.x * width + threadIdx.x % width;
   const bool exists = line < height && feature < rows.n_features;
 
-  auto tally = new_tally(rows.data);
+  Summary summary = Summary::of_nothing();
   if (exists) {
-    constexpr int BATCH = 8;  // loads in flight
+    constexpr int BATCH = 64 / sizeof(T);  // loads in flight
     const double middle = widen(origin.at(0, feature));
     const Index stride = Index(gridDim.y) * height;
     Index row = Index(blockIdx.y) * height + line;
@@ -83,11 +55,11 @@ summarize_shards(Rows<T> rows, Rows<T> origin, int width, Summary* parts) {
 #pragma unroll
       for (int i = 0; i < BATCH; ++i) values[i] = rows.at(row + i * stride, feature);
 #pragma unroll
-      for (int i = 0; i < BATCH; ++i) tally.include(values[i], middle);
+      for (int i = 0; i < BATCH; ++i) summary.include(widen(values[i]), middle);
     }
-    for (; row < rows.n_rows; row += stride) tally.include(rows.at(row, feature), middle);
+    for (; row < rows.n_rows; row += stride) summary.include(widen(rows.at(row, feature)), middle);
   }
-  Summary summary = of_thread[threadIdx.x] = tally.summary();
+  of_thread[threadIdx.x] = summary;
   __syncthreads();
   if (!exists || line > 0) return;
   for (int other = 1; other < height; ++other) {
