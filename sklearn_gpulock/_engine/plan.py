@@ -8,8 +8,9 @@ from . import costs
 from .footprint import Streaming, plan_streaming, resident_bytes, workspace_bytes
 from .problem import Gpu, Machine, NoUsableGpuError, Problem
 
-# Starting CUDA takes a second, so a GPU must be more than barely faster.
-_LEAST_GAIN = 1.1
+# Starting CUDA takes a second. So a GPU must be more than barely faster, and is not even considered
+# for so few values x clusters.
+_LEAST_GAIN, _TOY_WORK = 1.1, 2**15
 # In seconds. The CPU is not timed on longer jobs, as it never comes close on them.
 _LONGEST_ON_CPU = 1.0
 _MOST_MERGED_RUNS, _MERGED_BYTES = 32, 2**28
@@ -51,7 +52,7 @@ def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -
         return _on_cpu("The CPU was asked for.")
     reason = _reason_for_gpu(problem, device, lock_strategy)
     on_cpu = 0.0 if reason else costs.cpu_seconds(problem, machine.cores)
-    if not reason and on_cpu <= _LEAST_GAIN * costs.least_gpu_seconds(problem):
+    if not reason and _is_too_small(problem, on_cpu):
         return _on_cpu(f"The problem is too small to gain from a GPU: about {_ms(on_cpu)} in all.")
 
     try:
@@ -79,6 +80,12 @@ def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -
 
 def _on_cpu(reason: str) -> Placement:
     return Placement(Plan("cpu", None, reason))
+
+
+def _is_too_small(problem: Problem, on_cpu: float) -> bool:
+    if problem.n_rows * problem.n_features * problem.work.n_clusters <= _TOY_WORK:
+        return True
+    return on_cpu <= min(_LEAST_GAIN * costs.least_gpu_seconds(problem), _LONGEST_ON_CPU)
 
 
 def _reason_for_gpu(problem: Problem, device: str, lock_strategy: str) -> str | None:

@@ -41,6 +41,7 @@ def fuzzy(problem):
     [
         (IRIS, "auto", "auto"),
         (IRIS._replace(work=Work(3)), "auto", "auto"),
+        (IRIS._replace(work=Work(20, max_iter=300, init="k-means++")), "auto", "auto"),
         (fuzzy(IRIS), "auto", "auto"),
         (LARGE, "cpu", "atomic"),
         (LARGE._replace(home_gpu=0), "cpu", "auto"),
@@ -92,6 +93,12 @@ def test_auto_falls_back_to_the_cpu_and_says_why(strategy):
 def test_a_gpu_that_was_asked_for_is_never_replaced(device):
     with pytest.raises(RuntimeError, match="there is none"):
         place(IRIS, device, "auto", machine()._replace(find_gpu=no_gpu))
+
+
+def test_the_choice_follows_the_cards_properties():
+    problem = Problem(20_000, 16, Work(8, max_iter=300))
+    assert place(problem, "auto", "auto", machine(FAST)).plan.device == "cuda:1"
+    assert place(problem, "auto", "auto", machine(SLOW)).plan.device == "cpu"
 
 
 def test_small_restarts_are_merged_as_far_as_memory_allows():
