@@ -89,7 +89,7 @@ def judge(timings):
         *("Shapes", "Count", "Within 15% of the best", "Worst, times the best"),
         *("Merged", "Times unmerged: median", "Worst"),
     )
-    for role in ("training", "held out", "workload"):
+    for role in dict.fromkeys(case["role"] for case in timings["cases"]):
         cases = [case for case in timings["cases"] if case["role"] == role]
         choices, merging = np.array([regrets(case, machine) for case in cases]).T
         merging = merging[~np.isnan(merging)]

@@ -1,8 +1,8 @@
 """Time fits of many shapes under every named choice, for `cost_model.py` to learn from.
 
-    python examples/benchmarks/cost_timings.py timings.json
+    python examples/benchmarks/cost_timings.py timings.json [training] ["held out"] [workload]
 
-It takes a few minutes. Shapes are drawn at random, and the model never learns from held-out ones.
+All take five minutes. Shapes are drawn at random, and the model never learns from held-out ones.
 """
 
 import json
@@ -173,7 +173,8 @@ def measure(case):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    machine, cases = this_machine(), draw_cases()
+    machine, roles = this_machine(), sys.argv[2:]
+    cases = [case for case in draw_cases() if case["role"] in roles or not roles]
     with forcing_runs_at_once(RESTARTS), ThreadPoolExecutor(machine.cores) as pool:
         list(pool.map(compile_kernels, cases))
     print("compiled", flush=True)

@@ -16,7 +16,7 @@ from sklearn.cluster import KMeans
 from tables import print_header, print_row
 from workloads import Shape, mixture
 
-from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock import KMeansLock
 
 STREAMED, LIMIT = Shape(62_500_000, 64, 256), 2 * 10**9
 DOCUMENTS, WORDS_EACH = Shape(1_000_000, 100_000, 100), 100
@@ -71,18 +71,9 @@ def sparse():
     speed_up = their_time / theirs.n_iter_ / (our_time / ours.n_iter_)
     print_row("scikit-learn", their_time, theirs.n_iter_, f"{theirs.inertia_:,.0f}", 1)
     print_row("KMeansLock", our_time, ours.n_iter_, f"{ours.inertia_:,.0f}", speed_up)
-    for name, model in {
-        "KMeansLock, defaults": KMeansLock(len(start), random_state=0, device="cuda"),
-        "FuzzyCMeansLock": from_centers(FuzzyCMeansLock, start, m=1.1, device="cuda"),
-    }.items():
-        model.fit(X[:1000])  # compiles
-        print_row(
-            name,
-            seconds(lambda model=model: model.fit(X)),
-            model.n_iter_,
-            f"{model.inertia_:,.0f}",
-            "",
-        )
+    default = KMeansLock(len(start), random_state=0)
+    default_time = median_ms(lambda: default.fit(X), 1) / 1e3
+    print_row("KMeansLock, defaults", default_time, default.n_iter_, f"{default.inertia_:,.0f}", "")
 
 
 SECTIONS = {each.__name__: each for each in (streamed, sparse)}

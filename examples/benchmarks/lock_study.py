@@ -23,8 +23,7 @@ from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._cuda.assignment import label_rows
 from sklearn_gpulock._cuda.matrix import DenseMatrix
 from sklearn_gpulock._cuda.opening import open_rows
-from sklearn_gpulock._cuda.run import CudaDescent, label_dtype, new_board
-from sklearn_gpulock._cuda.segments import choose_accumulator
+from sklearn_gpulock._cuda.run import CudaDescent, choose_accumulator, label_dtype, new_board
 from sklearn_gpulock._engine.protocols import Fit
 from sklearn_gpulock._engine.set_up import survey_rows
 from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES

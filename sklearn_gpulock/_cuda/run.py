@@ -8,14 +8,16 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
+from .._engine.fixed_point import Grid
 from .._engine.protocols import Array, DeviceArray, Fit, Progress, Pull, Status
-from .accumulation import Accumulator
+from .._engine.strategies import LOCK_TYPES, STRATEGIES
+from .accumulation import Accumulator, TableAccumulator
 from .assignment import Assigner
 from .compiler import Kernel
 from .launch import WARP_SIZE, Launch, Struct, as_rows, ceil_div, filled, round_up
 from .matrix import DenseMatrix, Matrix
 from .pulls import Pulls
-from .segments import choose_accumulator
+from .segments import SegmentAccumulator
 from .transfer import download, to_current_gpu, upload
 
 PROGRESS = np.dtype(
@@ -44,6 +46,16 @@ class ProgressPlace(NamedTuple):
 def new_board(n_runs: int) -> list[ProgressPlace]:
     board = filled((n_runs, PROGRESS.itemsize), np.uint8)
     return [ProgressPlace(board, line) for line in range(n_runs)]
+
+
+def choose_accumulator(
+    rows: Matrix, weights: DeviceArray | None, fit: Fit, grid: Grid
+) -> Accumulator:
+    assert fit.lock_strategy is not None, "a fit on a GPU has a strategy"
+    strategy, lock = STRATEGIES[fit.lock_strategy], LOCK_TYPES[fit.lock_type]
+    if strategy.table == "segments":
+        return SegmentAccumulator(rows, weights, fit.n_clusters, grid)
+    return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock, fit.is_merged)
 
 
 class CudaDescent:

@@ -4,12 +4,9 @@ import cupy
 import numpy as np
 
 from .._engine.fixed_point import Grid
-from .._engine.protocols import DeviceArray, Fit
-from .._engine.strategies import LOCK_TYPES, STRATEGIES
+from .._engine.protocols import DeviceArray
 from .accumulation import (
     THREADS,
-    Accumulator,
-    TableAccumulator,
     fold_threads,
     grid_argument,
     moves_argument,
@@ -23,16 +20,6 @@ from .matrix import Matrix
 _MOST_ROWS, _CARRIES_BYTES = 2**23, 2**25
 _WARPS = THREADS // WARP_SIZE
 _PLACING_THREADS = 1024
-
-
-def choose_accumulator(
-    rows: Matrix, weights: DeviceArray | None, fit: Fit, grid: Grid
-) -> Accumulator:
-    assert fit.lock_strategy is not None, "a fit on a GPU has a strategy"
-    strategy, lock = STRATEGIES[fit.lock_strategy], LOCK_TYPES[fit.lock_type]
-    if strategy.table == "segments":
-        return SegmentAccumulator(rows, weights, fit.n_clusters, grid)
-    return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock, fit.is_merged)
 
 
 class SegmentAccumulator:

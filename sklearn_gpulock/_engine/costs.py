@@ -1,7 +1,7 @@
 """Predicts how long a job takes, as a weighted sum of terms that each count one kind of work.
 
 The weights in `costs.json` are fitted to timings by `examples/benchmarks/cost_model.py`. Terms are
-divided by the properties of the hardware that does the work, so one set of weights serves any card.
+divided by the properties of the hardware that does the work, and no card is known by name.
 """
 
 import json
@@ -99,7 +99,9 @@ def sum_terms(problem: Problem, gpu: Gpu) -> Terms:
 
 
 def cpu_seconds(problem: Problem, cores: int) -> float:
-    return _weigh(problem, "cpu", cpu_terms(problem, cores))
+    """Few fuzzy fits are quick enough to time on the CPU, and none is quicker than k-means."""
+    terms, hard = cpu_terms(problem, cores), problem._replace(work=problem.work._replace(m=None))
+    return max(_weigh(problem, "cpu", terms), _weigh(hard, "cpu", terms))
 
 
 def least_gpu_seconds(problem: Problem) -> float:

@@ -23,13 +23,22 @@ def workspace_bytes(problem: Problem, n_rows: int) -> int:
     stored = problem.stored_bytes * n_rows // problem.n_rows
     working = problem.n_values * problem.itemsize * n_rows // problem.n_rows
     table = 8 * work.n_clusters * (n_features + 1)
-    halves = 2 * n_rows * (n_features + 15) * (problem.n_nonzero is None)
+    halves = _halves_bytes(problem, n_rows)
     needed = 8 * table + 32 * n_rows + halves + min(64 * n_rows, _LISTS_BYTES + working // 4)
     needed += min(table * n_rows // 64, 2**26 + working // 10)  # copies of the totals
     if work.m is not None or work.max_iter == 0:
         distances = 8 * n_rows * (work.n_clusters + 32)
         needed += halves + 2 * min(distances, _DISTANCES_BYTES + working // 10)
     return needed + max(working, stored) * work.is_spherical
+
+
+def further_run_bytes(problem: Problem) -> int:
+    """Merged runs share the fp16 copy."""
+    return workspace_bytes(problem, problem.n_rows) - _halves_bytes(problem, problem.n_rows)
+
+
+def _halves_bytes(problem: Problem, n_rows: int) -> int:
+    return 2 * n_rows * (problem.n_features + 15) * (problem.n_nonzero is None)
 
 
 def resident_bytes(problem: Problem, gpu: int) -> int:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from . import costs
-from .footprint import Streaming, plan_streaming, resident_bytes, workspace_bytes
+from .footprint import Streaming, further_run_bytes, plan_streaming, resident_bytes
 from .problem import Gpu, Machine, NoUsableGpuError, Problem
 
 # Starting CUDA takes a second. So a GPU must be more than barely faster, and is not even considered
@@ -14,6 +14,8 @@ _LEAST_GAIN, _TOY_WORK = 1.1, 2**15
 # In seconds. The CPU is not timed on longer jobs, as it never comes close on them.
 _LONGEST_ON_CPU = 1.0
 _MOST_MERGED_RUNS, _MERGED_BYTES = 32, 2**28
+# Merging is not timed on more rows, as one run of them fills a GPU.
+_MOST_MERGED_ROWS = 2**19
 
 
 @dataclass(frozen=True)
@@ -102,14 +104,14 @@ def _predict(problem: Problem, gpu: Gpu) -> tuple[str, float, bool]:
     seconds = costs.gpu_seconds(problem, gpu)
     fastest = min(seconds, key=seconds.__getitem__)
     alone, merged = costs.restart_seconds(problem, gpu)
-    return fastest, seconds[fastest], merged < alone
+    return fastest, seconds[fastest], merged < alone and problem.n_rows <= _MOST_MERGED_ROWS
 
 
 def _fit_in_memory(
     problem: Problem, gpu: int, merging_pays: bool, machine: Machine
 ) -> tuple[int, Streaming | None, str]:
     """Return how many runs to merge, how to stream if that is needed, and a clause that says so."""
-    needed, per_run = resident_bytes(problem, gpu), workspace_bytes(problem, problem.n_rows)
+    needed, per_run = resident_bytes(problem, gpu), further_run_bytes(problem)
     further_runs = min(_MOST_MERGED_RUNS - 1, _MERGED_BYTES // per_run) if merging_pays else 0
     room = machine.room(gpu, needed + further_runs * per_run)
     if room >= needed:

@@ -68,8 +68,7 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
 
     from sklearn_gpulock._cuda.matrix import DenseMatrix
     from sklearn_gpulock._cuda.opening import open_rows
-    from sklearn_gpulock._cuda.run import PROGRESS
-    from sklearn_gpulock._cuda.segments import choose_accumulator
+    from sklearn_gpulock._cuda.run import PROGRESS, choose_accumulator
     from sklearn_gpulock._engine.protocols import Fit
     from sklearn_gpulock._engine.set_up import survey_rows
 

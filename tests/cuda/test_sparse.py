@@ -62,6 +62,16 @@ def test_ties_between_unit_vectors_that_share_no_word(dtype, k):
     assert_allclose(model.transform(X), expected, rtol=1e-6 if dtype == np.float32 else 1e-12)
 
 
+@pytest.mark.parametrize("k", [2, 7, 130])
+def test_full_centers_that_differ_only_in_their_last_bits(k):
+    X, rng = documents(300, 400, np.float64), np.random.default_rng(0)
+    centers = rng.random(400) * (1 + 2.0**-52 * rng.integers(-3, 4, (k, 400))) / 50
+    centers[-1], centers[k // 2, 10:] = centers[0], centers[k // 2, 10:] * (k == 2)
+    assert_array_equal(
+        with_centers(centers, "cuda").predict(X), reference.labels(X.toarray(), centers)
+    )
+
+
 @pytest.mark.parametrize("m", [2, 1.1])
 def test_fuzzy_totals_merged_over_many_launches(monkeypatch, dtype, m):
     from sklearn_gpulock._cuda.pulls import float64

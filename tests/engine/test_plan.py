@@ -3,7 +3,7 @@
 import pytest
 
 from sklearn_gpulock._engine import costs
-from sklearn_gpulock._engine.footprint import resident_bytes, workspace_bytes
+from sklearn_gpulock._engine.footprint import further_run_bytes, resident_bytes, workspace_bytes
 from sklearn_gpulock._engine.plan import place
 from sklearn_gpulock._engine.problem import Gpu, Machine, NoUsableGpuError, Problem, Work
 from sklearn_gpulock._engine.strategies import STRATEGIES
@@ -105,7 +105,7 @@ def test_small_restarts_are_merged_as_far_as_memory_allows():
     placement = place(SMALL, "auto", "auto", machine())
     assert placement.runs_at_once >= 10
     assert "merged" in placement.plan.reason
-    room = resident_bytes(SMALL, 1) + 2 * workspace_bytes(SMALL, SMALL.n_rows)
+    room = resident_bytes(SMALL, 1) + 2 * further_run_bytes(SMALL)
     assert place(SMALL, "auto", "auto", machine(free=room)).runs_at_once == 3
 
 

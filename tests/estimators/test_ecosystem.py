@@ -1,6 +1,5 @@
 """The estimator works with the rest of scikit-learn."""
 
-
 import numpy as np
 import pytest
 import sklearn

@@ -5,6 +5,8 @@
 #include "sparse_distances.cuh"
 
 constexpr int THREADS = 256;
+// A centre counts as full if more than one in so many of its features are not 0.
+constexpr int FULL_SHARE = 16;
 
 // A block per centre, of 1024 threads or one per feature.
 template <typename T>
@@ -64,10 +66,28 @@ assign_sparse(Rows<Sparse<T>> rows, IndexedCenters<T> centers, Labels labels,
   }
 
   Nearest nearest;
-  for_each_expansion(rows, row, centers, [&](int center, double distance, double norms) {
-    if (distance - error_of(distance, norms) > ceiling) return;
-    nearest.offer(exact_distance(rows, row, centers, center), center);
-  });
+  unsigned full_candidates = 0;  // among this lane's current four centres
+  for_each_expansion(
+      rows, row, centers,
+      [&](int center, double distance, double norms) {
+        if (distance - error_of(distance, norms) <= ceiling) {
+          if (centers.support_sizes[center] > rows.n_features / FULL_SHARE) {
+            full_candidates |= 1u << center % 4;
+          } else {
+            nearest.offer(exact_distance(rows, row, centers, center), center);
+          }
+        }
+      },
+      [&](int first) {
+        if (full_candidates == 0) return;
+        double distances[4] = {};
+        four_exact_distances(rows, row, centers, first, distances);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          if (full_candidates >> i & 1) nearest.offer(distances[i], first + i);
+        }
+        full_candidates = 0;
+      });
   label = nearest.among_lanes<WARP_SIZE>();
   if (lane_id() == 0) labels.set(row, label);
 }

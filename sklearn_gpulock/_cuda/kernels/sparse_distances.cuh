@@ -45,6 +45,31 @@ __device__ double exact_distance(const Rows<Sparse<T>>& rows, Index row,
   return sum;
 }
 
+// The exact distances to four adjacent centres, by a walk through every feature. Where centres have
+// few zeros it is far faster, as no load waits for another and neighbouring lanes share them.
+template <typename T>
+__device__ void four_exact_distances(const Rows<Sparse<T>>& rows, Index row,
+                                     const IndexedCenters<T>& centers, int first,
+                                     double (&sums)[4]) {
+  const auto* fours = reinterpret_cast<const typename Rows<T>::Four*>(centers.by_feature + first);
+  const Index stride = centers.stride() / 4, end = rows.starts[row + 1];
+  const auto add = [&](int feature, double x) {
+    const typename Rows<T>::Four c = fours[feature * stride];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const double difference = __dsub_rn(x, widen(c[i]));
+      sums[i] = __dadd_rn(sums[i], __dmul_rn(difference, difference));
+    }
+  };
+  int feature = 0;
+  for (Index place = rows.starts[row]; place <= end; ++place, ++feature) {
+    const int stored = place < end ? rows.features[place] : rows.n_features;
+#pragma unroll 4
+    for (; feature < stored; ++feature) add(feature, 0);
+    if (place < end) add(feature, widen(rows.values[place]));
+  }
+}
+
 // Distances this small may consist of underflow.
 constexpr double SMALLEST_EXPANDED = 0x1p-960;
 
@@ -71,9 +96,10 @@ __device__ double close_distance(const Rows<T>& rows, Index row, const Rows<T>& 
 }
 
 // The warp calls visit(center, |x|^2 - 2 x.c + |c|^2, |x|^2 + |c|^2), in one lane for each centre.
-template <typename T, typename Visit>
+// A lane has four adjacent centres at a time, and after them calls finish(the first of them).
+template <typename T, typename Visit, typename Finish>
 __device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
-                                   const IndexedCenters<T>& centers, Visit visit) {
+                                   const IndexedCenters<T>& centers, Visit visit, Finish finish) {
   using Four = typename Rows<T>::Four;
   const int n_centers = centers.rows.n_rows, stride = centers.stride();
   const Index end = rows.starts[row + 1];
@@ -103,5 +129,13 @@ __device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
       const double norms = norm + centers.squared_norms[first + i];
       visit(first + i, norms - 2 * products[i], norms);
     }
+    __syncwarp();  // lanes that finish together share their loads
+    finish(first);
   }
+}
+
+template <typename T, typename Visit>
+__device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
+                                   const IndexedCenters<T>& centers, Visit visit) {
+  for_each_expansion(rows, row, centers, visit, [](int) {});
 }
