@@ -17,8 +17,6 @@ _FORKED = (
     "this process was forked after CUDA had started, and CUDA does not survive that; start "
     "workers with the 'spawn' or 'forkserver' method, or with joblib's default backend"
 )
-# Asking the driver takes longer than a small fit's iteration, and these bytes are surely there.
-_SURELY_FREE = 2**29
 # The driver needs room of its own, for kernels that it has yet to load.
 _DRIVER_BYTES = 2**28
 
@@ -62,8 +60,8 @@ def room(gpu: int, wanted: int) -> int:
     with cupy.cuda.Device(gpu) as device:
         if limit := pool.get_limit():
             wanted = min(wanted, limit - pool.used_bytes())
-        if wanted > _SURELY_FREE:
-            wanted = min(wanted, device.mem_info[0] + pool.free_bytes() - _DRIVER_BYTES)
+        free = device.mem_info[0]
+        wanted = min(wanted, free - min(_DRIVER_BYTES, free // 4) + pool.free_bytes())
     return max(wanted, 0)
 
 

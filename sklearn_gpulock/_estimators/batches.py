@@ -8,7 +8,7 @@ from .._engine.loop import starting_centers
 from .._engine.online import History, absorb_batch
 from .._engine.problem import Work
 from .._engine.protocols import Fit, Progress
-from .._engine.set_up import survey_rows
+from .._engine.set_up import set_up_prediction, survey_rows
 from .._engine.winners import Clustering
 from .inputs import check_rows, check_weights, in_kind_of, working_dtype
 from .parameters import check_parameters
@@ -35,11 +35,14 @@ def fit_batch(estimator: "CenterClusterer", X: Any, sample_weight: Any) -> None:
     history = History(*getattr(estimator, "_history", [np.full(work.n_clusters, -np.inf)]))
 
     with open_source(placement, rows, weights, dtype, work.is_spherical) as source:
-        survey = survey_rows(source)
-        fit = Fit(work.n_clusters, 1, 0.0, survey, m, plan.lock_strategy, estimator.lock_type)
-        if centers is None:
-            (centers,) = starting_centers(source, [first.job(source, survey, 0.0)])
-        centers, history = absorb_batch(source, fit, centers, history)
+        if centers is not None and not source.weights.n_positive:  # all zeros, which add nothing
+            set_up_prediction(source, centers.astype(dtype), labels_rows=True)
+        else:
+            survey = survey_rows(source)
+            fit = Fit(work.n_clusters, 1, 0.0, survey, m, plan.lock_strategy, estimator.lock_type)
+            if centers is None:
+                (centers,) = starting_centers(source, [first.job(source, survey, 0.0)])
+            centers, history = absorb_batch(source, fit, centers, history)
 
         widened = centers.astype(dtype, copy=False)
         measure = None if m is None else source.fuzzy_quality(widened, m)
@@ -47,4 +50,4 @@ def fit_batch(estimator: "CenterClusterer", X: Any, sample_weight: Any) -> None:
         result = Clustering(
             centers, history, Progress(n_iter=1), labels, quality, measure() if measure else None
         )
-        estimator._record(result, in_kind_of(X, labels), source.weights.total)
+        estimator._record(result, in_kind_of(X, labels), source.weights.total or np.nan)

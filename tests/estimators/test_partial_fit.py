@@ -152,3 +152,16 @@ def test_a_failure_leaves_the_model_as_it_was(device, estimator_class):
             model.partial_fit(rows)
     assert_same_bits(model, untouched)
     assert_same_bits(model.partial_fit(X[:9]), untouched.partial_fit(X[:9]))
+
+
+def test_a_batch_of_zeros_adds_nothing_on_the_sphere(estimator_class, device):
+    X = blobs()
+    model, expected = (
+        estimator_class(3, metric="cosine", random_state=0, device=device).partial_fit(X[:500])
+        for _ in range(2)
+    )
+    model.partial_fit(np.zeros((2, 3)))
+    assert (model.labels_.tolist(), model.inertia_) == ([0, 0], 0)
+    assert_array_equal(
+        model.partial_fit(X[500:]).cluster_centers_, expected.partial_fit(X[500:]).cluster_centers_
+    )
