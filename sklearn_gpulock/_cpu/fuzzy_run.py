@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._engine.protocols import Array, Fit, Progress, Pull, Status
+from .._engine.protocols import Array, Fit, Progress, Pull, Status, squared_shift
 from .distances import DistanceTable
 from .memberships import Closeness, closeness_table, log_memberships
 from .rows import Block, Rows
@@ -68,12 +68,8 @@ class FuzzyRun:
             return
         old = self._centers
         with np.errstate(all="ignore"):
-            means = self._pull.means.astype(old.dtype, order="C")
-            is_pulled = self._pull.log2_weights[:, np.newaxis] > -np.inf
-            self._centers = new = np.where(
-                is_pulled, self._fit.survey.centers_from(means, old), old
-            )
-            shift = float(np.square(np.subtract(new, old, dtype=np.float64)).sum())
+            self._centers = self._fit.survey.centers_after(self._pull, old)
+            shift = squared_shift(self._centers, old)
         self._progress = self._progress.after_update(shift, self._fit)
 
     def progress(self) -> Progress:

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from .._engine.protocols import Array, Fit, Progress, Status
+from .._engine.protocols import Array, Fit, Progress, Status, squared_shift
 from .labelling import Labeller
 from .rows import Rows
 from .threads import Workers, chunks
@@ -66,7 +66,7 @@ class CpuRun:
 
         def average(part: slice) -> float:
             new[part] = self._fit.survey.centers_from(grid.means(totals[part]), old[part])
-            return float(np.square(np.subtract(new[part], old[part], dtype=np.float64)).sum())
+            return squared_shift(new[part], old[part])
 
         shift = sum(self._workers.map(average, chunks(len(old), 64 * old.shape[1])))
         self._progress = self._progress.after_update(shift, self._fit)

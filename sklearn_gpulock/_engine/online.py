@@ -62,16 +62,27 @@ def absorb_batch(
     return moved, _history_of(means, log2_weights, moved, fit.survey)
 
 
-def _sweep(source: Source, fit: Fit, centers: Array) -> Pull:
-    if fit.m is not None:
-        fuzzy_run = source.start_fuzzy(centers, fit)
-        fuzzy_run.sweep()
-        fuzzy_run.progress()
-        return fuzzy_run.pull()
+def totals_under(centers: Array, fit: Fit, source: Source) -> Array:
+    """Return the totals of one sweep of k-means."""
     run = source.start(centers, fit)
     run.sweep()
     run.progress()
-    grid, totals = replace(fit.survey.grid, dtype=np.dtype(np.float64)), run.totals()
+    return run.totals()
+
+
+def pull_on(centers: Array, fit: Fit, source: Source) -> Pull:
+    """Return the sums of one fuzzy sweep."""
+    run = source.start_fuzzy(centers, fit)
+    run.sweep()
+    run.progress()
+    return run.pull()
+
+
+def _sweep(source: Source, fit: Fit, centers: Array) -> Pull:
+    if fit.m is not None:
+        return pull_on(centers, fit, source)
+    totals = totals_under(centers, fit, source)
+    grid = replace(fit.survey.grid, dtype=np.dtype(np.float64))
     weights, means = grid.cluster_weights(totals), np.zeros(centers.shape)
     means[weights > 0] = grid.means(totals[weights > 0])
     return Pull(means, log2_of(weights))

@@ -42,6 +42,12 @@ class Survey(NamedTuple):
             means.any(axis=1, keepdims=True), unit_rows(means, means.dtype), old_centers
         )
 
+    def centers_after(self, pull: "Pull", old_centers: Array) -> Array:
+        """Return the centres after a fuzzy sweep. One that nothing pulls on stays."""
+        means = pull.means.astype(old_centers.dtype, order="C")
+        is_pulled = pull.log2_weights[:, np.newaxis] > -np.inf
+        return np.where(is_pulled, self.centers_from(means, old_centers), old_centers)
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -91,6 +97,10 @@ class Progress(NamedTuple):
         else:
             status = Status.RUNNING
         return Progress(status, n_iter, self.moved, shift)
+
+
+def squared_shift(centers: Array, old_centers: Array) -> float:
+    return float(np.square(np.subtract(centers, old_centers, dtype=np.float64)).sum())
 
 
 class Quality(NamedTuple):

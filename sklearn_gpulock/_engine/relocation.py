@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .protocols import Fit, Progress, Run, Source
+from .protocols import Fit, Progress, Run, Source, squared_shift
 from .seeding import dense_rows
 
 
@@ -23,7 +23,6 @@ def relocate_empty_clusters(source: Source, run: Run, fit: Fit, paused: Progress
     totals[cluster_weights == 0] = totals[cluster_weights.argmax()]
     centers = fit.survey.centers_from(grid.means(totals), old_centers)
 
-    shift = float(np.square(np.subtract(centers, old_centers, dtype=np.float64)).sum())
-    progress = paused.after_update(shift, fit)
+    progress = paused.after_update(squared_shift(centers, old_centers), fit)
     run.resume(centers, progress)
     return progress

@@ -47,7 +47,7 @@ def fit_all(estimators: Sequence["CenterClusterer"], X: Any, y: Any, sample_weig
 
         run = partial(_run_group, rows, weights, hook_data(X, y, sample_weight))
         for groups in plan_stages(tasks):
-            if len(groups) == 1 or is_lazy(X):  # a cluster's workers serve both devices
+            if is_lazy(X):  # a cluster's workers serve both devices
                 for group in groups:
                     run(group)
             else:

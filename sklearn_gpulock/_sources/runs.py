@@ -8,7 +8,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._engine.protocols import Array, Fit, Progress, Pull, Resident, Status
+from .._engine.online import pull_on, totals_under
+from .._engine.protocols import Array, Fit, Progress, Pull, Resident, Status, squared_shift
 from .blocks import Blocks, Task
 from .pull_totals import PullTotals
 
@@ -49,7 +50,7 @@ class BlockDescent(ABC, Generic[Totals]):
 
     def _move_to(self, centers: Array) -> None:
         with np.errstate(over="ignore"):
-            shift = float(np.square(np.subtract(centers, self._centers, dtype=np.float64)).sum())
+            shift = squared_shift(centers, self._centers)
         self._centers, self._progress = centers, self._progress.after_update(shift, self._fit)
 
 
@@ -60,7 +61,7 @@ class BlockRun(BlockDescent[Array]):
     _swept_centers: Array | None = None
 
     def summing(self) -> Task[Array]:
-        return partial(_sum_rows, self._centers, self._fit)
+        return partial(totals_under, self._centers, self._fit)
 
     def receive(self, totals: Array) -> None:
         self._progress = self._progress._replace(moved=self._has_moved(totals))
@@ -107,9 +108,7 @@ class BlockFuzzyRun(BlockDescent[PullTotals]):
         self._pull = totals.pull(self._fit.survey.grid)
 
     def _move_centers(self) -> None:
-        old, (means, log2_weights) = self._centers, self._pull
-        new = self._fit.survey.centers_from(means.astype(old.dtype), old)
-        self._move_to(np.where(log2_weights[:, np.newaxis] > -np.inf, new, old))
+        self._move_to(self._fit.survey.centers_after(self._pull, self._centers))
 
     def cluster_weights(self) -> Array:
         return np.exp2(self._pull.log2_weights)
@@ -133,18 +132,8 @@ def _add_each(first: list[Any], second: list[Any]) -> list[Any]:
     return list(map(add, first, second))
 
 
-def _sum_rows(centers: Array, fit: Fit, block: Resident) -> Array:
-    run = block.start(centers, fit)
-    run.sweep()
-    run.progress()
-    return run.totals()
-
-
 def _sum_pulls(centers: Array, fit: Fit, block: Resident) -> PullTotals:
-    run = block.start_fuzzy(centers, fit)
-    run.sweep()
-    run.progress()
-    return PullTotals.of(run.pull(), fit.survey.grid)
+    return PullTotals.of(pull_on(centers, fit, block), fit.survey.grid)
 
 
 def _relabels(old: Array, new: Array, block: Resident) -> bool:
