@@ -1,7 +1,5 @@
 """Whole fuzzy fits: published values, scikit-fuzzy, seeding, restarts and stopping."""
 
-import pickle
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -133,8 +131,9 @@ def test_transform_and_the_other_dtype(device):
 
 def test_only_the_labels_grow_with_the_rows():
     model = FuzzyCMeansLock(3, random_state=0, device="cpu").fit(groups(1237, 3, 3)[0])
-    large = [name for name, value in vars(model).items() if len(pickle.dumps(value)) > 1000]
-    assert large == ["labels_"]
+    held = vars(model).copy()
+    held |= dict(enumerate(held.pop("_history")))
+    assert [name for name, value in held.items() if np.size(value) > 9] == ["labels_"]
 
 
 @pytest.mark.gpu
