@@ -95,9 +95,8 @@ def replay(X, n_clusters, history, guard, every_row):
         # With units, as in a fuzzy fit, an empty cluster does not pause the run.
         (place,), units = new_board(1), cupy.zeros(n_clusters)
         run = CudaDescent(start, fit, place, accumulator, len(history), prepare_sweep, units)
-        for turn in range(len(history)):
-            run.launches(turn)  # so that they are ready before the clock starts
-        total = kernel_ms(lambda: [(run.sweep(), run.update()) for _ in history])
+        launches = [launch for turn in range(len(history)) for launch in run.launches(turn)]
+        total = kernel_ms(lambda: [launch() for launch in launches])
         return total / run.progress().n_iter, accumulator.totals.get()
 
 

@@ -9,17 +9,28 @@ import numpy as np
 from .._engine.memory import empty_table
 from .._engine.protocols import DeviceArray
 from .compiler import Kernel, template
-from .launch import WARP_SIZE, Launch, Struct, batches, ceil_div, filled, power_of_two_from
+from .launch import (
+    WARP_SIZE,
+    Launch,
+    Struct,
+    batches,
+    ceil_div,
+    filled,
+    power_of_two_from,
+    round_up,
+)
 from .matrix import DenseMatrix, Matrix, describe_centers
 from .sparse import ROWS_PER_BLOCK, SparseMatrix
 from .transfer import download
 
-_THREADS, _MOST_WAVES = 256, 64
+_THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 4
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
 _SHORT_ROW = 1024
 _EACH, _MOST_ACROSS = 4, 16
+# A lane has registers for its centres if each is no larger.
+_NARROW_BYTES = 64
 # How far a sparse row's expansion may cancel, and how far once 1 / (m - 1) magnifies that.
 _TRUSTED_SHARE, _MEMBERSHIP_SHARE = 2.0**-10, 2.0**-26
 
@@ -69,13 +80,22 @@ class DistanceBatches:
         self._rows, self._n_clusters, self._dtype = rows, len(centers), np.dtype(dtype)
         self._centers = describe_centers(rows, centers)
         self._is_direct = len(centers) <= _EACH * _MOST_ACROSS and isinstance(rows, DenseMatrix)
-        self._batch_type = (
-            template("DirectBatch", *_tile_shape(rows, len(centers), self._dtype))
-            if self._is_direct
-            else template("StoredBatch", self._dtype)
-        )
+        n_features, shape = rows.shape[1], _tile_shape(rows, len(centers), self._dtype)
+        self._is_narrow = self._is_direct and n_features * self._dtype.itemsize <= _NARROW_BYTES
+        if self._is_narrow:
+            features = n_features if n_features <= 4 else round_up(n_features, 4)
+            self._batch_type = template("NarrowBatch", *shape[:2], features, shape[-1])
+        elif self._is_direct:
+            self._batch_type = template("DirectBatch", *shape)
+        else:
+            self._batch_type = template("StoredBatch", self._dtype)
 
     def distances(self, to_host: bool) -> DeviceArray:
+        if self._is_narrow:
+            return self._write(
+                Kernel.of("transform.cu", "write_distances", self._batch_type), to_host
+            )
+
         def fill(batch: slice, part: DeviceArray) -> None:
             distance_launch(self._rows[batch], self._centers, part)()
 
@@ -85,12 +105,17 @@ class DistanceBatches:
         kernel = Kernel.of(
             "memberships.cu", "write_memberships", self._rows.dtype, self._batch_type
         )
+        return self._write(kernel, to_host, float(m))
+
+    def _write(self, kernel: Kernel, to_host: bool, *m: float) -> DeviceArray:
+        """Fill a table by a kernel that takes a batch, any exponent and the part to fill."""
         parts = self._batches(is_staged=to_host or not self._is_direct)
         # Short-lived blocks hide each other's loads, and no sum needs their number to be small.
-        described, blocks = self._described(parts, m), self._blocks(kernel, parts, _MOST_WAVES)
+        waves = _NARROW_WAVES if self._is_narrow else _MOST_WAVES
+        described, blocks = self._described(parts, *m), self._blocks(kernel, parts, waves)
 
         def fill(_: slice, part: DeviceArray) -> None:
-            Launch(kernel, blocks, _THREADS, next(described), float(m), part)()
+            Launch(kernel, blocks, _THREADS, next(described), *m, part)()
 
         return self._table(parts, fill, to_host)
 
@@ -119,7 +144,7 @@ class DistanceBatches:
             waves * kernel.resident_blocks(_THREADS), ceil_div(n_distances, _THREADS * _EACH**2)
         )
 
-    def _described(self, parts: list[slice], m: float) -> Iterator[Struct]:
+    def _described(self, parts: list[slice], m: float = 2.0) -> Iterator[Struct]:
         """Yield each batch as its struct. Stored distances last until the next is asked for."""
         if self._is_direct:
             yield from (Struct("SS", self._rows[each].argument, self._centers) for each in parts)

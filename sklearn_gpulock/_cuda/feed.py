@@ -1,7 +1,7 @@
 """Brings rows to a GPU a block at a time, copying the next while one is worked on."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,28 +24,27 @@ class CudaFeed:
     def __init__(self, rows: Any, gpu: int, streaming: Streaming) -> None:
         self.parts = list(batches(rows.shape[0], streaming.block_rows))
         self._rows, self._gpu, self._n_kept = rows, gpu, streaming.kept_blocks
-        self._kept: dict[int, Any] = {}
+        self._kept: list[Any] = []
         self._n_passes, self._is_pinned = 0, False
         self._copier = ThreadPoolExecutor(1, "sklearn_gpulock")
         # On a stream of its own, a copy waits for no kernel.
         self._stream = cupy.cuda.Stream(non_blocking=True)
 
-    def blocks(self, indices: Sequence[int]) -> Iterator[Any]:
+    def blocks(self) -> Iterator[Any]:
         if isinstance(self._rows, cupy.ndarray):
-            yield from (self._rows[self.parts[index]] for index in indices)
+            yield from (self._rows[part] for part in self.parts)
             return
         self._n_passes += 1
         if self._n_passes == _PASS_THAT_PINS:
             self._is_pinned = _pin(self._rows)
-        absent = [index for index in reversed(indices) if index not in self._kept]
-        arriving = self._send_for(absent)
-        for index in indices:
-            block = self._kept.get(index)
-            if block is None:
-                assert arriving is not None, "every absent block is sent for"
-                block, arriving = arriving.result(), self._send_for(absent)
-                if index < self._n_kept:
-                    self._kept[index] = block
+        absent = self.parts[len(self._kept) :]
+        copies = (self._copier.submit(self._copy, part) for part in absent)
+        arriving = next(copies, None)
+        yield from self._kept
+        while arriving is not None:
+            block, arriving = arriving.result(), next(copies, None)
+            if len(self._kept) < self._n_kept:
+                self._kept.append(block)
             try:
                 yield block
             finally:
@@ -58,9 +57,6 @@ class CudaFeed:
         if self._is_pinned:
             cupy.cuda.runtime.hostUnregister(self._rows.ctypes.data)
         cupy.get_default_memory_pool().free_all_blocks(self._stream)
-
-    def _send_for(self, absent: list[int]) -> Future[Any] | None:
-        return self._copier.submit(self._copy, self.parts[absent.pop()]) if absent else None
 
     def _copy(self, part: slice) -> Any:
         with cupy.cuda.Device(self._gpu), self._stream:

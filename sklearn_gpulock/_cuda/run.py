@@ -79,19 +79,17 @@ class CudaDescent:
         self._n_turns, self._queued, self._latest_sweep = n_turns, 0, 0
         self._turns: dict[int, list[Launch]] = {}
 
-        # One array, so that one copy fetches both: the clusters' weights, then the turns' centres.
-        self._weights_bytes = round_up(8 * len(centers), 16)  # as aligned rows need
-        self._state = cupy.empty(self._weights_bytes + n_turns * centers.nbytes, np.uint8)
+        # The clusters' weights lie after the first turn's centres and before the second's, so
+        # that one copy fetches them with either.
+        self._weights_at = round_up(centers.nbytes, 16)  # as aligned rows need
+        self._stride = self._weights_at + round_up(8 * len(centers), 16)
+        self._state = cupy.empty(n_turns * self._stride, np.uint8)
         self._centers = [
-            cupy.ndarray(
-                centers.shape,
-                centers.dtype,
-                self._state.data + self._weights_bytes + turn * centers.nbytes,
-            )
+            cupy.ndarray(centers.shape, centers.dtype, self._state.data + turn * self._stride)
             for turn in range(n_turns)
         ]
         upload(centers, self._centers[0])
-        self._fetched: Array | None = None
+        self._fetched: tuple[Array, Array] | None = None
         self._block_shifts = cupy.empty(min(len(centers), _UPDATE_BLOCKS))
         most = min(fit.max_iter, _MOST_ITERATIONS)
         self._rules = Struct("diiP", fit.threshold, most, fit.survey.is_spherical, log2_units)
@@ -115,7 +113,7 @@ class CudaDescent:
                 self._accumulator.grid_argument,
                 as_rows(current),
                 self._centers[(turn + 1) % self._n_turns],
-                self._state,
+                self._state[self._weights_at :],
                 self._rules,
                 self._block_shifts,
                 self._progress,
@@ -127,10 +125,6 @@ class CudaDescent:
         self._latest_sweep = self._queued
         for launch in self.launches()[:-1]:
             launch()
-
-    def update(self) -> None:
-        self.launches()[-1]()
-        self.count_queued(1)
 
     def count_queued(self, n_iterations: int) -> None:
         """Note that so many of `launches` have been queued."""
@@ -149,16 +143,21 @@ class CudaDescent:
         return Progress(status, n_iter, latest_move == self._latest_sweep + 1, shift)
 
     def centers(self) -> Array:
-        shape, dtype = self._centers[0].shape, self._centers[0].dtype
-        return self._fetch()[-self._centers[0].nbytes :].view(dtype).reshape(shape).copy()
+        like = self._centers[0]
+        return self._fetch()[0][: like.nbytes].view(like.dtype).reshape(like.shape).copy()
 
     def cluster_weights(self) -> Array:
-        return self._fetch()[: 8 * self.fit.n_clusters].view(np.float64).copy()
+        return self._fetch()[1][: 8 * self.fit.n_clusters].view(np.float64).copy()
 
-    def _fetch(self) -> Array:
+    def _fetch(self) -> tuple[Array, Array]:
+        """Return bytes that begin with the current centres, and bytes that do with the weights."""
         if self._fetched is None:
-            end = self._weights_bytes + (self.turn + 1) * self._centers[0].nbytes
-            self._fetched = download(self._state[:end])
+            start = self.turn * self._weights_at
+            both = download(self._state[start : start + self._stride])
+            self._fetched = (
+                both[self.turn * self._stride - start :],
+                both[self._weights_at - start :],
+            )
         return self._fetched
 
 

@@ -78,11 +78,18 @@ class CudaSource(ABC):
 
     def _forget_assigners(self) -> None:
         self._assigners = Assigners(self._rows, self._frame)
-        self._latest_assigner: dict[int, Assigner] = {}
+        self._latest_assigner: tuple[int, Assigner] | None = None
 
     def _new_assigner(self, n_clusters: int) -> Assigner:
-        self._latest_assigner.clear()  # first, so that the new one can take its memory
-        return self._latest_assigner.setdefault(n_clusters, self._assigners.make(n_clusters))
+        self._latest_assigner = None  # first, so that the new one can take its memory
+        self._latest_assigner = n_clusters, self._assigners.make(n_clusters)
+        return self._latest_assigner[1]
+
+    def _idle_assigner(self, n_clusters: int) -> Assigner:
+        """Return one for use between iterations, when the latest run's scratch space is free."""
+        if self._latest_assigner is None or self._latest_assigner[0] != n_clusters:
+            return self._new_assigner(n_clusters)
+        return self._latest_assigner[1]
 
     def _masses(self, n_slots: int = 1) -> Masses:
         _, heaviest = self.weights.span or (1, 1)
@@ -127,7 +134,7 @@ class CudaSource(ABC):
         return self._with_blank_rows(self._nearest(centers))
 
     def _nearest(self, centers: Array) -> DeviceArray:
-        assigner = self._latest_assigner.get(len(centers)) or self._new_assigner(len(centers))
+        assigner = self._idle_assigner(len(centers))
         if self._frame.is_collapsed and isinstance(assigner, ScreenAssigner):
             return label_by_shells(self._rows, assigner, self._frame, centers)
         return label_rows(assigner, self._on_gpu(centers), self.shape[0])

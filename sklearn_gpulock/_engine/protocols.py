@@ -136,15 +136,12 @@ class Pull(NamedTuple):
 class Descent(Protocol):
     """One descent from one set of centres: its centres, totals and progress.
 
-    `sweep` and `update` may only queue their work. Both do nothing unless the status is
-    `RUNNING`, so the loop can queue more iterations than turn out to be needed.
+    Its source's `advance` makes the iterations. Each is a sweep, and an update that moves the
+    centres to their means and advances the progress.
     """
 
     def sweep(self) -> None:
-        """Bring the totals in line with the current centres."""
-
-    def update(self) -> None:
-        """Move the centres to their means and advance the progress."""
+        """Bring the totals in line with the current centres. The work may only be queued."""
 
     def progress(self) -> Progress:
         """Wait for the queued work. Call this before reading anything else."""
@@ -314,8 +311,8 @@ class Feed(Protocol):
 
     parts: list[slice]
 
-    def blocks(self, indices: Sequence[int]) -> Iterator[Any]:
-        """Yield the rows of these `parts`, each valid until the next is asked for."""
+    def blocks(self) -> Iterator[Any]:
+        """Yield the rows of the `parts`, each valid until the next is asked for."""
 
 
 def same_partition(labels: Array, others: Array, n_clusters: int) -> bool:

@@ -45,11 +45,11 @@ class PlannedDevice:
         plan = replace(self, problem=self.problem._replace(home_gpu=home_gpu(rows))).plan()
         if (gpu := gpu_of(plan)) is None:
             return to_host(rows), open_cpu_rows
-        from .._cuda.opening import gpu_job, put_on_gpu
+        from .._cuda.opening import upload_rows
 
-        with _gpu_turn, gpu_job(gpu):
+        with _gpu_turn:
             if may_keep and self._leaves_room(rows, gpu):
-                rows = put_on_gpu(rows)
+                rows = upload_rows(rows, gpu)
         return rows, partial(_open_in_turn, gpu)
 
     def _leaves_room(self, rows: Any, gpu: int) -> bool:

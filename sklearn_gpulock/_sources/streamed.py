@@ -54,8 +54,7 @@ class StreamedBlocks:
         return self.reading.visit(self._open_rows, rows, None, task)
 
     def gather(self, task: Task[Result], *shelves: list[Any]) -> Iterator[Result]:
-        arrivals = self._feed.blocks(range(len(self.parts)))
-        for rows, part, *kept in zip(arrivals, self.parts, *shelves, strict=True):
+        for rows, part, *kept in zip(self._feed.blocks(), self.parts, *shelves, strict=True):
             weights = None if self._weights is None else self._weights[part]
             yield self.reading.visit(self._open_rows, rows, weights, task, *kept)
 

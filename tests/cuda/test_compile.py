@@ -58,6 +58,7 @@ INSTANCES = {
         "write_memberships<float, DirectBatch<float, float, float, 4>>",
         "write_memberships<float, StoredBatch<double>>",
         "sum_measure<Quality, DirectBatch<float, double, double, 8>>",
+        "sum_measure<Quality, NarrowBatch<float, double, 8, 16>>",
         "sum_measure<Entropy, StoredBatch<double>>",
         "sum_measure<Silhouette, StoredBatch<float>>",
     ],
@@ -93,6 +94,7 @@ INSTANCES = {
     "survey_sparse.cu": ["summarize_stored<float, false>", "summarize_stored<double, true>"],
     "tally.cu": ["tally_estimates<Square>", "distances_to_levels<Power>"],
     "transform.cu": [
+        "write_distances<NarrowBatch<float, float, 3, 4>>",
         "all_distances<float, float, double, 16>",
         "all_distances<float, double, double, 4>",
     ],

@@ -29,9 +29,9 @@ class SliceFeed:
         self.parts = [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
         self.rows, self.n_passes = None, 0
 
-    def blocks(self, indices):
+    def blocks(self):
         self.n_passes += 1
-        return (self.rows[self.parts[index]] for index in indices)
+        return (self.rows[part] for part in self.parts)
 
 
 @contextmanager

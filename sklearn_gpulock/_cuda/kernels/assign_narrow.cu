@@ -24,74 +24,93 @@ __device__ float to_screen(const Frame<T>& frame, T value, int feature) {
   return frame.place(value, centred ? frame.origin.at(0, feature) : T(0));
 }
 
+// Centres are taken in pairs. An odd one gets a partner at infinity.
 template <typename T, int PADDED>
 __device__ void load_tile(float (&tile)[TILE_CENTERS][PADDED], const Rows<T>& centers,
                           int first_center, const Frame<T>& frame) {
   const int count = min(TILE_CENTERS, int(centers.n_rows) - first_center);
   __syncthreads();  // the previous tile is still being read
 #pragma unroll 1
-  for (int cell = threadIdx.x; cell < count * PADDED; cell += THREADS) {
+  for (int cell = threadIdx.x; cell < (count + count % 2) * PADDED; cell += THREADS) {
     const int place = cell / PADDED, feature = cell % PADDED;
-    const T value = feature < centers.n_features ? centers.at(first_center + place, feature) : T(0);
-    tile[place][feature] = to_screen(frame, value, feature);
+    const bool exists = place < count && feature < centers.n_features;
+    const T value = exists ? centers.at(first_center + place, feature) : T(0);
+    tile[place][feature] = place < count ? to_screen(frame, value, feature) : infinity();
   }
   __syncthreads();
 }
 
-// Labels `first_row` and every THREADS-th row after it, ROWS in all.
-template <int FEATURES, int ROWS, typename T, int PADDED>
+// Loads `first_row` and every THREADS-th row after it. If ALL_EXIST, none needs a test.
+template <bool ALL_EXIST, typename T, int ROWS, int PADDED>
+__device__ void load_rows(float (&x)[ROWS][PADDED], Rows<T> rows, int first_row,
+                          const Frame<T>& frame) {
+  rows.data = rows.address(first_row, 0);  // row 0 is always the next to load
+#pragma unroll
+  for (int r = 0; r < ROWS; ++r, rows.data = rows.address(THREADS, 0)) {
+#pragma unroll
+    for (int feature = 0; feature < PADDED; feature += 4) {
+      typename Rows<T>::Four four{};
+      if (ALL_EXIST || first_row + r * THREADS < int(rows.n_rows)) four = rows.four_at(0, feature);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) x[r][feature + i] = to_screen(frame, four[i], feature + i);
+    }
+  }
+}
+
+// A squared distance whose last bits are the centre's place. Keys compare as unsigned integers,
+// which puts infinity and NaN last.
+template <int FEATURES>
+__device__ unsigned key_of(const float* x, const float* center, int place) {
+  float distance = 0;
+#pragma unroll
+  for (int feature = 0; feature < FEATURES; ++feature) {
+    const float difference = x[feature] - center[feature];
+    distance = fmaf(difference, difference, distance);
+  }
+  return (__float_as_uint(distance) & ~PLACE_BITS) | place;
+}
+
+// Labels `first_row` and every THREADS-th row after it, ROWS in all. IS_PLAIN promises that all
+// exist, and that the centres fit in one tile.
+template <bool IS_PLAIN, int FEATURES, int ROWS, typename T, int PADDED>
 __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& centers,
                            const Frame<T>& frame, float (&tile)[TILE_CENTERS][PADDED],
                            Labels labels) {
   const int n_rows = rows.n_rows, n_centers = centers.n_rows;
-  float x[ROWS][PADDED] = {};
-  // Distances compare as unsigned integers, which puts infinity and NaN last.
+  float x[ROWS][PADDED];
+  load_rows<IS_PLAIN>(x, rows, first_row, frame);
   unsigned best[ROWS], second[ROWS];
-  int label[ROWS];
-  Rows<T> own = rows;  // its row 0 is the next to load
-  own.data = rows.address(first_row, 0);
+  int label[ROWS] = {};
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r, own.data = own.address(THREADS, 0)) {
-#pragma unroll
-    for (int feature = 0; feature < PADDED; feature += 4) {
-      typename Rows<T>::Four four{};
-      if (first_row + r * THREADS < n_rows) four = own.four_at(0, feature);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) x[r][feature + i] = to_screen(frame, four[i], feature + i);
-    }
-    best[r] = second[r] = ~0u;
-    label[r] = 0;
-  }
+  for (int r = 0; r < ROWS; ++r) best[r] = second[r] = ~0u;
 
-  for (int first_center = 0; first_center < n_centers; first_center += TILE_CENTERS) {
+  for (int first_center = 0; first_center < (IS_PLAIN ? 1 : n_centers);
+       first_center += TILE_CENTERS) {
     const int count = min(TILE_CENTERS, n_centers - first_center);
-    if (n_centers > TILE_CENTERS) load_tile(tile, centers, first_center, frame);
+    if (!IS_PLAIN && n_centers > TILE_CENTERS) load_tile(tile, centers, first_center, frame);
 
     unsigned best_before[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) best_before[r] = best[r];
-#pragma unroll 4
-    for (int place = 0; place < count; ++place) {
+#pragma unroll 2
+    for (int place = 0; place < count; place += 2) {
 #pragma unroll
       for (int r = 0; r < ROWS; ++r) {
-        float distance = 0;
-#pragma unroll
-        for (int feature = 0; feature < FEATURES; ++feature) {
-          const float difference = x[r][feature] - tile[place][feature];
-          distance = fmaf(difference, difference, distance);
-        }
-        const unsigned key = (__float_as_uint(distance) & ~PLACE_BITS) | place;
-        second[r] = min(second[r], max(best[r], key));
-        best[r] = min(best[r], key);
+        const unsigned even = key_of<FEATURES>(x[r], tile[place], place),
+                       odd = key_of<FEATURES>(x[r], tile[place + 1], place + 1);
+        const unsigned nearer = min(even, odd);
+        second[r] = min(second[r], min(max(even, odd), max(best[r], nearer)));
+        best[r] = min(best[r], nearer);
       }
     }
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      if (best[r] != best_before[r]) label[r] = first_center + (best[r] & PLACE_BITS);
+      if (IS_PLAIN || best[r] != best_before[r]) label[r] = first_center + (best[r] & PLACE_BITS);
     }
   }
 
   unsigned doubtful = 0;  // a bit per row
+  const Labels own_labels = labels.from(first_row);
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     float limit = __uint_as_float(best[r]) * (1 + RELATIVE_DOUBT) + FEATURES * UNDERFLOW_ALLOWANCE;
@@ -99,10 +118,9 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) limit = fmaf(x[r][f] * NARROWING_DOUBT, x[r][f], limit);
     }
-    const int row = first_row + r * THREADS;
-    const bool is_sure = limit < infinity() && second[r] > __float_as_uint(limit);
-    if (row < n_rows && is_sure) labels.set(row, label[r]);
-    if (row < n_rows && !is_sure) doubtful |= 1u << r;
+    if (!IS_PLAIN && first_row + r * THREADS >= n_rows) break;
+    own_labels.set(r * THREADS, label[r]);
+    doubtful |= unsigned(!(limit < infinity() && second[r] > __float_as_uint(limit))) << r;
   }
 
   // The warp settles its doubtful rows together, one after another.
@@ -110,6 +128,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
     const int doubter = __ffs(doubters) - 1;
     const int row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);
     Nearest nearest;
+#pragma unroll 1
     for (int center = lane_id(); center < n_centers; center += WARP_SIZE) {
       nearest.offer(exact_distance(rows, row, centers, center), center);
     }
@@ -133,10 +152,21 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, Labels labels,
   if (centers.n_rows <= TILE_CENTERS) load_tile(tile, centers, 0, frame);
 
   const int n_rows = rows.n_rows, stride = gridDim.x * THREADS * ROWS;
-  for (int first = blockIdx.x * THREADS * ROWS; first < n_rows; first += stride) {
-    if (const int ahead = first + stride + threadIdx.x * ROWS; ahead < n_rows) {
-      prefetch(rows.address(ahead, 0));
+  int first = blockIdx.x * THREADS * ROWS;
+  const auto ask_for_next = [&](const Rows<T>& known) {
+    const int ahead = first + stride + threadIdx.x * ROWS;
+    if (ahead < n_rows) prefetch(known.address(ahead, 0));
+  };
+  // With so few features, finding a row costs as much as several centres, unless strides are known.
+  if (FEATURES <= 4 && rows.is_packed() && centers.n_rows <= TILE_CENTERS) {
+    const Rows<T> packed = rows.as_packed();
+    for (; first + THREADS * ROWS <= n_rows; first += stride) {
+      ask_for_next(packed);
+      label_rows<true, FEATURES, ROWS>(packed, first + threadIdx.x, centers, frame, tile, labels);
     }
-    label_rows<FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels);
+  }
+  for (; first < n_rows; first += stride) {
+    ask_for_next(rows);
+    label_rows<false, FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels);
   }
 }

@@ -54,6 +54,29 @@ __device__ __noinline__ float recompute(Rows<T> rows, Index row, Rows<T> centers
   return distance;
 }
 
+// Turns a row's squared distances into distances. A row or centre past the end repeats the last.
+template <typename Real, typename T, typename Total>
+__device__ Each<Real> roots_of(const Total (&sums)[EACH], const Rows<T>& rows, Index row,
+                               const Rows<T>& centers, int first_center) {
+  Each<Real> results;
+  Real least = sums[0], largest = least;
+#pragma unroll
+  for (int c = 0; c < EACH; ++c) {
+    const Real squared = sums[c];
+    results.values[c] = square_root(squared);
+    least = min(least, squared);
+    largest = max(largest, squared);
+  }
+  if (sizeof(Real) == sizeof(float) && !(SMALLEST_TRUSTED < least && largest < LARGEST_TRUSTED)) {
+#pragma unroll
+    for (int c = 0; c < EACH; ++c) {
+      results.values[c] = recompute(rows, min(row, rows.n_rows - 1), centers,
+                                    min(Index(first_center + c), centers.n_rows - 1));
+    }
+  }
+  return results;
+}
+
 // Differences are taken in Real and their runs are added up in Total. The block is ACROSS threads
 // wide.
 template <typename T, typename Real, typename Total, int ACROSS>
@@ -101,24 +124,8 @@ struct DistanceTile {
     }
   }
 
-  // The distances of this thread's r-th row. A row or centre past the end repeats the last.
+  // The distances of this thread's r-th row.
   __device__ Each<Real> distances(int r) const {
-    Each<Real> results;
-    Real least = sums[r][0], largest = least;
-#pragma unroll
-    for (int c = 0; c < EACH; ++c) {
-      const Real squared = sums[r][c];
-      results.values[c] = square_root(squared);
-      least = min(least, squared);
-      largest = max(largest, squared);
-    }
-    if (sizeof(Real) == sizeof(float) && !(SMALLEST_TRUSTED < least && largest < LARGEST_TRUSTED)) {
-#pragma unroll
-      for (int c = 0; c < EACH; ++c) {
-        results.values[c] = recompute(rows, min(first_row + r, rows.n_rows - 1), centers,
-                                      min(Index(first_center + c), centers.n_rows - 1));
-      }
-    }
-    return results;
+    return roots_of<Real>(sums[r], rows, first_row + r, centers, first_center);
   }
 };

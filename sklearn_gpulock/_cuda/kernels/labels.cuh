@@ -6,9 +6,11 @@ struct Labels {
   void* data;
   int are_bytes;
 
-  __device__ const void* address(int row) const {
-    return static_cast<const char*>(data) + (are_bytes ? row : 4ll * row);
+  __device__ void* address(int row) const {
+    return static_cast<char*>(data) + (are_bytes ? row : 4ll * row);
   }
+
+  __device__ Labels from(int row) const { return {address(row), are_bytes}; }
 
   template <typename Label>
   __device__ int as(int row) const {

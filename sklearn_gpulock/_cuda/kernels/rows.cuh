@@ -30,6 +30,16 @@ struct Rows {
     return known;
   }
 
+  // Whether they lie in C order, without gaps and as T.
+  __device__ bool is_packed() const {
+    return feature_stride == 1 && row_stride == n_features && value_size == sizeof(T);
+  }
+
+  // Tells the compiler that they do.
+  __device__ Rows as_packed() const {
+    return {data, n_rows, n_features, 1, n_features, is_aligned, sizeof(T)};
+  }
+
   __device__ bool is_by_column() const { return feature_stride > row_stride; }
 
   // The address so many stored values on.

@@ -1,7 +1,16 @@
-// The Euclidean distance from every row to every centre. A block per tile.
-#include "distance_tile.cuh"
+// The Euclidean distance from every row to every centre.
+#include "distance_batches.cuh"
 #include "progress.cuh"
 
+template <typename Batch>
+__global__ void __launch_bounds__(THREADS)
+write_distances(Batch batch, typename Batch::Real* distances) {
+  batch.for_each_row([&](Index row, bool exists, const typename Batch::Share& share) {
+    if (exists) share.store(distances, row, [](auto distance) { return distance; });
+  });
+}
+
+// For any number of centres: a block per tile.
 template <typename T, typename Real, typename Total, int ACROSS>
 __global__ void __launch_bounds__(THREADS)
 all_distances(Rows<T> rows, Rows<T> centers, Real* distances, const Progress* progress) {

@@ -1,11 +1,14 @@
 """Launches the kernels that sum pulls on the tensor cores."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from typing import ClassVar
+from weakref import WeakValueDictionary
 
 import cupy
 import numpy as np
 
 from ..._engine.protocols import DeviceArray
+from ..._engine.survey import Frame
 from ..compiler import Kernel, current_card
 from ..launch import (
     WARP_SIZE,
@@ -16,6 +19,7 @@ from ..launch import (
     ceil_div,
     round_up,
 )
+from ..matrix import Matrix
 from .base import Pulls
 
 # A shard sums at most this many tiles in float32 before they join a float64 mean.
@@ -46,12 +50,27 @@ class SplitLines:
         return Launch(kernel, blocks, 128, lines, frame, are_centers, self.argument(), progress)
 
 
+class SplitRows(SplitLines):
+    """The split copy of some rows. Merged runs share one, which goes when the last of them does."""
+
+    _in_use: ClassVar[WeakValueDictionary[Hashable, "SplitRows"]] = WeakValueDictionary()
+
+    def __init__(self, rows: Matrix, frame: Frame) -> None:
+        super().__init__(*rows.shape)
+        self._rows, self.frame = rows, as_frame(frame)  # while they live, their id is theirs alone
+        self.filling(rows.argument, self.frame, False, None)()
+
+    @classmethod
+    def of(cls, rows: Matrix, frame: Frame) -> "SplitRows":
+        key = (id(rows), frame.origin.tobytes(), frame.scale)
+        return cls._in_use.get(key) or cls._in_use.setdefault(key, cls(rows, frame))
+
+
 class _SplitPulls(Pulls):
     def _split_the_rows(self) -> None:
-        self._frame = as_frame(self._arithmetic.frame)
+        self._split_rows = SplitRows.of(self._rows, self._arithmetic.frame)
+        self._frame = self._split_rows.frame
         self._doubt = np.float32(_DOUBT * max(1, 1 / (self._m - 1)))
-        self._split_rows = SplitLines(*self._rows.shape)
-        self._split_rows.filling(self._rows.argument, self._frame, False, None)()
 
 
 class FusedPulls(_SplitPulls):
