@@ -24,6 +24,7 @@ from sklearn_gpulock._cuda.assignment import label_rows
 from sklearn_gpulock._cuda.matrix import DenseMatrix
 from sklearn_gpulock._cuda.opening import open_rows
 from sklearn_gpulock._cuda.run import CudaDescent, choose_accumulator, label_dtype, new_board
+from sklearn_gpulock._cuda.turns import CenterTurns
 from sklearn_gpulock._engine.protocols import Fit
 from sklearn_gpulock._engine.set_up import survey_rows
 from sklearn_gpulock._engine.strategies import LOCK_TYPES, STRATEGIES
@@ -94,7 +95,9 @@ def replay(X, n_clusters, history, guard, every_row):
         start = np.zeros((n_clusters, X.shape[1]), X.dtype)
         # With units, as in a fuzzy fit, an empty cluster does not pause the run.
         (place,), units = new_board(1), cupy.zeros(n_clusters)
-        run = CudaDescent(start, fit, place, accumulator, len(history), prepare_sweep, units)
+        run = CudaDescent(
+            CenterTurns(start, len(history)), fit, place, accumulator, prepare_sweep, units
+        )
         launches = [launch for turn in range(len(history)) for launch in run.launches(turn)]
         total = kernel_ms(lambda: [launch() for launch in launches])
         return total / run.progress().n_iter, accumulator.totals.get()

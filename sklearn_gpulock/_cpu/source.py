@@ -67,11 +67,11 @@ class CpuSource:
     def take(self, rows: Array) -> Any:
         return self._rows.read(rows)
 
-    def summarize(self, origin: Array) -> FeatureSummary:
+    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
         summary_bytes = 8 * len(FeatureSummary._fields) * self.shape[1]
         parts = chunks(self.shape[0], 8 * self._rows.width, summary_bytes)
         summarize = partial(self._rows.summarize, origin=origin)
-        return self._workers.fold(summarize, parts, FeatureSummary.merged, summary_bytes)
+        return partial(self._workers.fold, summarize, parts, FeatureSummary.merged, summary_bytes)
 
     def peak(self) -> Callable[[], float]:
         def of_part(part: slice) -> float:

@@ -1,6 +1,7 @@
 """Queues iterations of several runs at once, and reads how far they got."""
 
 from collections.abc import Sequence
+from itertools import chain, repeat
 
 from .._engine.protocols import Progress
 from .launch import Launch
@@ -19,14 +20,12 @@ _QUEUED_WORK = 2**41
 class Advancer:
     def __init__(self, n_values: int) -> None:
         self._n_values = n_values
-        self._free_places: list[ProgressPlace] = []
+        self._places = chain.from_iterable(map(new_board, repeat(_BOARD_RUNS)))
         self._merged: dict[frozenset[int], list[Launch]] = {}
 
     def place_for_a_run(self) -> ProgressPlace:
         self._merged.clear()  # they keep finished runs' memory alive
-        if not self._free_places:
-            self._free_places = new_board(_BOARD_RUNS)
-        return self._free_places.pop()
+        return next(self._places)
 
     def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
         work = self._n_values * sum(run.fit.n_clusters for run in runs)
@@ -39,7 +38,7 @@ class Advancer:
                 turns.append(
                     runs[0].launches(ahead) if len(runs) == 1 else self._merge(runs, ahead)
                 )
-            for launch in turns[ahead % _MOST_TURNS]:
+            for launch in turns[ahead % _MOST_TURNS][runs[0].take_head_start() :]:
                 launch()
         boards = {id(run.place.board): run.place.board for run in runs}
         fetched = {key: board.get() for key, board in boards.items()}

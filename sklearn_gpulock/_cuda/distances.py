@@ -23,7 +23,7 @@ from .matrix import DenseMatrix, Matrix, describe_centers
 from .sparse import ROWS_PER_BLOCK, SparseMatrix
 from .transfer import download
 
-_THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 4
+_THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 8
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.

@@ -6,11 +6,18 @@ import numpy as np
 from .._engine.protocols import Array, DeviceArray, Farthest, Quality
 from .compiler import Kernel
 from .launch import Launch, ceil_div, filled, segment_rows
-from .matrix import Matrix, describe_centers
+from .matrix import DenseMatrix, Matrix, describe_centers
 from .survey import take_rows
 from .transfer import download
 
 _THREADS = 256
+
+
+def _team(rows: Matrix) -> int:
+    """Return how many lanes share a row, each with at least four loads of four features."""
+    if not isinstance(rows, DenseMatrix) or rows.is_by_column or rows.width < 64:
+        return 1
+    return 4 if rows.width < 128 else 8
 
 
 def _measure(
@@ -26,7 +33,9 @@ def _measure(
     # One array, to wait for one copy: two float64 per segment, then an int32 flag per cluster.
     results = filled(4 * n_segments + len(centers), np.int32)
     Launch(
-        Kernel.of("inertia.cu", "measure_segments", rows.element),
+        Kernel.of(
+            "inertia.cu", "measure_segments", rows.element, _team(rows) if distances is None else 1
+        ),
         n_segments,
         _THREADS,
         rows.argument,

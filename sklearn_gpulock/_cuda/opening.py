@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import cupy
@@ -34,7 +35,7 @@ class DenseSource(CudaSource):
             return download(self._gather(rows))
         return np.ascontiguousarray(self._on_host[rows], self.dtype)
 
-    def summarize(self, origin: Array) -> FeatureSummary:
+    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
         return survey.summarize(self._rows, origin)
 
     def peak(self) -> Callable[[], float]:
@@ -57,8 +58,8 @@ class SparseSource(CudaSource):
         taken = sparse.csr_array(self._rows.host[rows])
         return unit_rows(taken, self.dtype) if self.is_spherical else taken.astype(self.dtype)
 
-    def summarize(self, origin: Array) -> FeatureSummary:
-        return survey.summarize_sparse(self._rows, origin)
+    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
+        return partial(survey.summarize_sparse, self._rows, origin)
 
     def peak(self) -> Callable[[], float]:
         return survey.peak_of_values(self._rows.values)

@@ -1,7 +1,7 @@
 """One descent on the GPU. The host only queues launches and now and then reads the progress."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from .matrix import DenseMatrix, Matrix
 from .pulls import Pulls
 from .segments import SegmentAccumulator
 from .transfer import download, to_current_gpu, upload
+from .turns import CenterTurns
 
 PROGRESS = np.dtype(
     [
@@ -41,11 +42,12 @@ class ProgressPlace(NamedTuple):
 
     board: DeviceArray
     line: int
+    progress: DeviceArray
 
 
-def new_board(n_runs: int) -> list[ProgressPlace]:
+def new_board(n_runs: int) -> Iterator[ProgressPlace]:
     board = filled((n_runs, PROGRESS.itemsize), np.uint8)
-    return [ProgressPlace(board, line) for line in range(n_runs)]
+    return (ProgressPlace(board, line, board[line]) for line in range(n_runs))
 
 
 def choose_accumulator(
@@ -59,38 +61,24 @@ def choose_accumulator(
 
 
 class CudaDescent:
-    """Iteration i reads the centres of turn `i % n_turns` and writes those of the next turn.
-
-    `prepare_sweep(turn, centers, progress)` gives the launches of one turn's sweeps.
-    """
+    """`prepare_sweep(turn, centers, progress)` gives the launches of one turn's sweeps."""
 
     def __init__(
         self,
-        centers: Array,
+        turns: CenterTurns,
         fit: Fit,
         place: ProgressPlace,
         accumulator: Accumulator,
-        n_turns: int,
         prepare_sweep: Callable[[int, DeviceArray, DeviceArray], list[Launch]],
         log2_units: DeviceArray | None = None,
     ) -> None:
-        self.fit, self.place, self._progress = fit, place, place.board[place.line]
+        self.fit, self.place, self._progress = fit, place, place.progress
         self._accumulator, self._prepare_sweep = accumulator, prepare_sweep
-        self._n_turns, self._queued, self._latest_sweep = n_turns, 0, 0
-        self._turns: dict[int, list[Launch]] = {}
-
-        # The clusters' weights lie after the first turn's centres and before the second's, so
-        # that one copy fetches them with either.
-        self._weights_at = round_up(centers.nbytes, 16)  # as aligned rows need
-        self._stride = self._weights_at + round_up(8 * len(centers), 16)
-        self._state = cupy.empty(n_turns * self._stride, np.uint8)
-        self._centers = [
-            cupy.ndarray(centers.shape, centers.dtype, self._state.data + turn * self._stride)
-            for turn in range(n_turns)
-        ]
-        upload(centers, self._centers[0])
+        self._turns, self._n_turns = turns, len(turns.centers)
+        self._queued = self._latest_sweep = self._head_start = 0
+        self._launches: dict[int, list[Launch]] = {}
         self._fetched: tuple[Array, Array] | None = None
-        self._block_shifts = cupy.empty(min(len(centers), _UPDATE_BLOCKS))
+        self._block_shifts = cupy.empty(min(fit.n_clusters, _UPDATE_BLOCKS))
         most = min(fit.max_iter, _MOST_ITERATIONS)
         self._rules = Struct("diiP", fit.threshold, most, fit.survey.is_spherical, log2_units)
 
@@ -101,8 +89,8 @@ class CudaDescent:
     def launches(self, ahead: int = 0) -> list[Launch]:
         """Return those of a coming iteration, of which the last is the update."""
         turn = (self._queued + ahead) % self._n_turns
-        if turn not in self._turns:
-            current = self._centers[turn]
+        if turn not in self._launches:
+            current = self._turns.centers[turn]
             sweep = self._prepare_sweep(turn, current, self._progress)
             update = Launch(
                 Kernel.of("update.cu", "update_centers", current.dtype),
@@ -112,18 +100,23 @@ class CudaDescent:
                 self.fit.survey.grid.n_words,
                 self._accumulator.grid_argument,
                 as_rows(current),
-                self._centers[(turn + 1) % self._n_turns],
-                self._state[self._weights_at :],
+                self._turns.centers[(turn + 1) % self._n_turns],
+                self._turns.weights(),
                 self._rules,
                 self._block_shifts,
                 self._progress,
             )
-            self._turns[turn] = [*sweep, update]
-        return self._turns[turn]
+            self._launches[turn] = [*sweep, update]
+        return self._launches[turn]
+
+    def take_head_start(self) -> int:
+        """Return how many of the next iteration's launches are queued already."""
+        count, self._head_start = self._head_start, 0
+        return count
 
     def sweep(self) -> None:
         self._latest_sweep = self._queued
-        for launch in self.launches()[:-1]:
+        for launch in self.launches()[self.take_head_start() : -1]:
             launch()
 
     def count_queued(self, n_iterations: int) -> None:
@@ -143,21 +136,13 @@ class CudaDescent:
         return Progress(status, n_iter, latest_move == self._latest_sweep + 1, shift)
 
     def centers(self) -> Array:
-        like = self._centers[0]
-        return self._fetch()[0][: like.nbytes].view(like.dtype).reshape(like.shape).copy()
+        return self._fetch()[0].copy()
 
     def cluster_weights(self) -> Array:
-        return self._fetch()[1][: 8 * self.fit.n_clusters].view(np.float64).copy()
+        return self._fetch()[1].copy()
 
     def _fetch(self) -> tuple[Array, Array]:
-        """Return bytes that begin with the current centres, and bytes that do with the weights."""
-        if self._fetched is None:
-            start = self.turn * self._weights_at
-            both = download(self._state[start : start + self._stride])
-            self._fetched = (
-                both[self.turn * self._stride - start :],
-                both[self._weights_at - start :],
-            )
+        self._fetched = self._fetched or self._turns.fetch(self.turn)
         return self._fetched
 
 
@@ -181,17 +166,23 @@ class CudaRun(CudaDescent):
         place: ProgressPlace,
         assigner: Assigner,
     ) -> None:
+        turns, n_rows, kind = CenterTurns(centers, 2), len(rows), label_dtype(fit.n_clusters)
+        first_labels = cupy.empty(n_rows, kind)
+        first = assigner.launches(turns.centers[0], first_labels, place.progress)
+        head_start = [] if fit.is_merged else first
+        for launch in head_start:  # the GPU labels the rows while the rest is set up
+            launch()
         accumulator = choose_accumulator(rows, weights, fit, fit.survey.grid)
-        n_rows, kind = len(rows), label_dtype(fit.n_clusters)
-        self._labels = labels = (cupy.empty(n_rows, kind), filled(n_rows, kind, _UNLABELLED))
+        self._labels = labels = (first_labels, filled(n_rows, kind, _UNLABELLED))
 
         def prepare_sweep(turn: int, current: DeviceArray, progress: DeviceArray) -> list[Launch]:
             return [
-                *assigner.launches(current, labels[turn], progress),
+                *(assigner.launches(current, labels[turn], progress) if turn else first),
                 *accumulator.launches(labels[turn], labels[1 - turn], progress),
             ]
 
-        super().__init__(centers, fit, place, accumulator, 2, prepare_sweep)
+        super().__init__(turns, fit, place, accumulator, prepare_sweep)
+        self._head_start = len(head_start)
 
     def totals(self) -> Array:
         return download(self._accumulator.totals)
@@ -208,7 +199,7 @@ class CudaRun(CudaDescent):
 
     def resume(self, centers: Array, progress: Progress) -> None:
         self._queued, self._fetched = progress.n_iter, None
-        upload(centers, self._centers[self.turn])
+        upload(centers, self._turns.centers[self.turn])
         latest_move = progress.n_iter if progress.moved else 0
         record = (progress.shift, progress.status, progress.n_iter, latest_move, 0)
         self._progress.set(np.array([record], PROGRESS).view(np.uint8))
@@ -241,7 +232,9 @@ class CudaFuzzyRun(CudaDescent):
             add = accumulator.launches(labels, unlabelled, progress)
             return [*pulls.launches(current, progress), weigh, *add]
 
-        super().__init__(centers, fit, place, accumulator, 1, prepare_sweep, log2_units)
+        super().__init__(
+            CenterTurns(centers, 1), fit, place, accumulator, prepare_sweep, log2_units
+        )
 
     def pull(self) -> Pull:
         totals = download(self._accumulator.totals)

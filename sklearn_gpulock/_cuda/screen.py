@@ -50,12 +50,22 @@ class ScreenShape(NamedTuple):
         if steps > 12:
             chunk_steps = ceil_div(steps, ceil_div(steps, 8))
             return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
-        warps, blocks = 16 if steps <= 8 else 12, 2 if tile == 64 and steps == 1 else 1
-        return cls("WarpgroupProducts", steps, False, min(tile, 128), tile == 64, 1, warps, blocks)
+        fragments, warps = 2 if tile == 64 and steps <= 2 else 1, 16 if steps <= 8 else 12
+        return cls(
+            "WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1
+        )
+
+    @property
+    def is_lifted(self) -> bool:
+        return self.products == "WarpgroupProducts" and not self.is_chunked
 
     @property
     def piece_bytes(self) -> int:
-        return self.tile_centers * (self.chunk_steps * 32 + 8)
+        return self.tile_centers * (self.chunk_steps * 32 + (16 if self.is_lifted else 8))
+
+    @property
+    def doubt_bytes(self) -> int:
+        return 32 if self.has_one_tile else 64
 
     @property
     def warp_rows(self) -> int:
@@ -66,7 +76,7 @@ class PackedRows:
     """The fp16 copy of some rows."""
 
     # Whole blocks of the packing kernel, and of every `ScreenShape`.
-    _ROW_MULTIPLE = 768
+    _ROW_MULTIPLE = 1536
 
     def __init__(self, rows: Matrix, frame: Struct, scale: float, chunk_steps: int) -> None:
         self.rows, self.frame, self.scale = rows, frame, scale
@@ -93,7 +103,7 @@ class ScreenAssigner:
     _RECHECK_WARPS = 4
     _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
     # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
-    _DOUBT_BYTES, _LISTS_BYTES = 64, 160 * 2**20
+    _LISTS_BYTES = 160 * 2**20
 
     def __init__(self, packed: PackedRows, shape: ScreenShape, n_clusters: int) -> None:
         self._packed, self._rows, self._shape = packed, packed.rows, shape
@@ -114,7 +124,7 @@ class ScreenAssigner:
         # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
         spare = max(0, 3 * self._rows.nbytes // 4 - self._packed.halves.nbytes)
         most_rows = min(
-            (self._LISTS_BYTES + spare) // self._DOUBT_BYTES,
+            (self._LISTS_BYTES + spare) // self._shape.doubt_bytes,
             _SCREEN_WORK // (self._rows.shape[1] * n_clusters),
             2**30,
         )
@@ -124,7 +134,7 @@ class ScreenAssigner:
         self._most_blocks = min(row_blocks, resident)
         n_lists = self._most_blocks * self._shape.warps
         capacity = ceil_div(row_blocks, self._most_blocks) * self._shape.warp_rows
-        doubts = cupy.empty((n_lists, capacity, self._DOUBT_BYTES), np.uint8)
+        doubts = cupy.empty((n_lists, capacity, self._shape.doubt_bytes), np.uint8)
         self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
 
         # A lane reads four features at a time, and a team at most a cache line.
@@ -132,7 +142,9 @@ class ScreenAssigner:
         team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
         # In column order each pass over a row goes all the way to memory.
         at_once = 3 if self._rows.is_by_column else 1
-        self._recheck = Kernel.of("recheck.cu", "recheck", self._rows.dtype, team, at_once)
+        self._recheck = Kernel.of(
+            "recheck.cu", "recheck", self._rows.dtype, team, at_once, self._shape.has_one_tile
+        )
         resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
         three_waves = ceil_div(3 * resident * self._RECHECK_WARPS, n_lists)
         self._rechecks_per_list = min(three_waves, ceil_div(capacity * team, WARP_SIZE))
@@ -146,7 +158,9 @@ class ScreenAssigner:
     ) -> list[Launch]:
         shape, dtype = self._shape, self._rows.dtype
         n_tiles, n_chunks = ceil_div(len(centers), shape.tile_centers), self._pieces.shape[1]
-        packed_centers = Struct("PPiif", self._pieces, self._extremes, n_tiles, n_chunks, zoom)
+        packed_centers = Struct(
+            "PPiifi", self._pieces, self._extremes, n_tiles, n_chunks, zoom, shape.is_lifted
+        )
         launches = [
             Launch(
                 Kernel.of("pack.cu", "pack_centers", dtype),

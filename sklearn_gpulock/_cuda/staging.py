@@ -3,7 +3,6 @@
 The driver stages a copy from ordinary memory on one thread, at a fraction of the bus's speed.
 """
 
-import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -16,12 +15,12 @@ import numpy as np
 
 from .._engine.protocols import Array, DeviceArray
 
-LEAST_BYTES = 2**24
+LEAST_BYTES = 2**23
 """A smaller copy is best left to the driver."""
 
-_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 4
+_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 2
 # Waking a thread takes as long as copying several megabytes.
-_MOST_THREADS, _BYTES_PER_THREAD = 12, 2**22
+_MOST_THREADS, _BYTES_PER_THREAD = 16, 2**22
 
 
 class _Lane:
@@ -31,15 +30,16 @@ class _Lane:
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self._buffers = [cupy.cuda.alloc_pinned_memory(_BUFFER_BYTES) for _ in range(2)]
 
-    def next_buffer(self, shape: tuple[int, ...], dtype: Any) -> Array:
+    def next_buffer(self, like: Array, dtype: Any) -> tuple[Array, int]:
+        """Return a buffer as an array and as an address."""
         self._buffers.reverse()
-        return np.frombuffer(self._buffers[0], dtype, math.prod(shape)).reshape(shape)
+        return np.ndarray(like.shape, dtype, self._buffers[0]), self._buffers[0].ptr
 
-    def send(self, source: Array, target: DeviceArray) -> None:
-        buffer = self.next_buffer(source.shape, target.dtype)
+    def send(self, source: Array, dtype: Any, target: Any) -> None:
+        buffer, address = self.next_buffer(source, dtype)
         np.copyto(buffer, source, "unsafe")
         self.stream.synchronize()  # the other buffer is the next to be filled
-        target.data.copy_from_host_async(buffer.ctypes.data, buffer.nbytes, self.stream)
+        target.copy_from_host_async(address, buffer.nbytes, self.stream)
 
 
 def upload(source: Array, target: DeviceArray) -> None:
@@ -47,13 +47,15 @@ def upload(source: Array, target: DeviceArray) -> None:
     if source.flags.c_contiguous or target[0].nbytes > _BUFFER_BYTES:
         source, target = source.reshape(-1), target.reshape(-1)
 
+    line_bytes = target.nbytes // len(target)
+
     def send(lane: _Lane, piece: slice) -> None:
-        lane.send(source[piece], target[piece])
+        lane.send(source[piece], target.dtype, target.data + piece.start * line_bytes)
 
     def send_and_transpose(lane: _Lane, piece: slice) -> None:
         with lane.stream:
             columns = cupy.empty(source[piece].T.shape, target.dtype)
-            lane.send(source[piece].T, columns)
+            lane.send(source[piece].T, target.dtype, columns.data)
             target[piece] = columns.T
 
     is_by_column = source.ndim == 2 and abs(source.strides[0]) < abs(source.strides[1])
@@ -65,8 +67,8 @@ def download(source: DeviceArray, target: Array) -> None:
     source, target = source.reshape(-1), target.reshape(-1)
 
     def fetch(lane: _Lane, piece: slice) -> None:
-        buffer = lane.next_buffer(target[piece].shape, target.dtype)
-        source[piece].data.copy_to_host_async(buffer.ctypes.data, buffer.nbytes, lane.stream)
+        buffer, address = lane.next_buffer(target[piece], target.dtype)
+        source[piece].data.copy_to_host_async(address, buffer.nbytes, lane.stream)
         lane.stream.synchronize()
         np.copyto(target[piece], buffer)
 
@@ -79,23 +81,24 @@ def _in_pieces(on_gpu: DeviceArray, copy: Callable[[_Lane, slice], None]) -> Non
     # Several pieces each, so that a thread fills one buffer while the other travels.
     size = min(on_gpu.nbytes // (_FEWEST_PIECES * n_threads), _BUFFER_BYTES)
     lines = max(1, size * len(on_gpu) // on_gpu.nbytes)
-    starts, gpu = range(0, len(on_gpu), lines), on_gpu.device.id
+    # Whoever is free takes the next piece, as some threads wake late or share a core.
+    starts, gpu = iter(range(0, len(on_gpu), lines)), on_gpu.device.id
 
-    def work(thread: int) -> None:
+    def work() -> None:
         with cupy.cuda.Device(gpu):
             lane = getattr(lanes, f"gpu{gpu}", None) or _Lane()
             setattr(lanes, f"gpu{gpu}", lane)
             try:
-                for start in starts[thread::n_threads]:
+                for start in starts:
                     copy(lane, slice(start, start + lines))
             finally:
                 lane.stream.synchronize()
 
     # Queued kernels may still write the array, or use the memory that it has taken over.
     cupy.cuda.get_current_stream().synchronize()
-    shares = [pool.submit(work, thread) for thread in range(1, n_threads)]
+    shares = [pool.submit(work) for _ in range(1, n_threads)]
     try:
-        work(0)
+        work()
     finally:
         wait(shares)
     for share in shares:

@@ -35,7 +35,7 @@ def gather_rows(rows: DenseMatrix, chosen: Array) -> DeviceArray:
     return taken
 
 
-def summarize(rows: DenseMatrix, origin: Array) -> FeatureSummary:
+def summarize(rows: DenseMatrix, origin: Array) -> Callable[[], FeatureSummary]:
     n_rows, n_features = rows.shape
     strips = ceil_div(n_features, _THREADS)
     width = ceil_div(n_features, strips)
@@ -55,7 +55,7 @@ def summarize(rows: DenseMatrix, origin: Array) -> FeatureSummary:
     )()
     join = Kernel.of("survey.cu", "join_summaries")
     Launch(join, n_features, _THREADS, parts, n_shards, joined)()
-    return FeatureSummary(*joined.get().T)
+    return lambda: FeatureSummary(*joined.get().T)
 
 
 def summarize_sparse(rows: SparseMatrix, origin: Array) -> FeatureSummary:
@@ -83,7 +83,8 @@ def peak(rows: DenseMatrix) -> Callable[[], float]:
     is_whole = values.flags.c_contiguous or values.flags.f_contiguous
     if is_whole and values.dtype == rows.dtype and values.data.ptr % 16 == 0:
         return peak_of_values(values)
-    return lambda: float(summarize(rows, np.zeros(rows.shape[1], rows.dtype)).largest.max())
+    wait = summarize(rows, np.zeros(rows.shape[1], rows.dtype))
+    return lambda: float(wait().largest.max())
 
 
 def peak_of_values(values: DeviceArray) -> Callable[[], float]:

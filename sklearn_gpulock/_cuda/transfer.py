@@ -49,7 +49,8 @@ def to_current_gpu(matrix: Any, dtype: Any = None) -> DeviceArray:
 def upload(source: Array, target: DeviceArray) -> None:
     """Copy to a C-ordered array on the current GPU, converting to its dtype on the way."""
     if target.nbytes < staging.LEAST_BYTES:
-        target.set(np.ascontiguousarray(source, target.dtype))
+        # With a stream named, the copy does not wait for the kernels that are queued on it.
+        target.set(np.ascontiguousarray(source, target.dtype), cupy.cuda.get_current_stream())
     else:
         staging.upload(source, target)
 

@@ -6,6 +6,8 @@ from .problem import Problem
 
 # The most that `_cuda/` spends on lists of doubtful rows, and on each batch of stored distances.
 _LISTS_BYTES, _DISTANCES_BYTES = 160 * 2**20, 2**27
+FUSED_FEATURES, FUSED_CLUSTERS = 64, 256
+"""Up to these, a float32 fuzzy sweep on a GPU keeps its distances in registers."""
 # A block this large takes far longer to copy than to set up.
 _BLOCK_BYTES = 2**28
 _FEWEST_BLOCK_ROWS = 256
@@ -35,6 +37,19 @@ def workspace_bytes(problem: Problem, n_rows: int) -> int:
 def further_run_bytes(problem: Problem) -> int:
     """Merged runs share the fp16 copy."""
     return workspace_bytes(problem, problem.n_rows) - _halves_bytes(problem, problem.n_rows)
+
+
+def usual_run_bytes(problem: Problem) -> int:
+    """A small float32 fuzzy run stores distances only if its values span too wide a range."""
+    work, is_dense = problem.work, problem.n_nonzero is None
+    if (
+        is_dense
+        and problem.itemsize == 4
+        and problem.n_features <= FUSED_FEATURES
+        and work.n_clusters <= FUSED_CLUSTERS
+    ):
+        problem = problem._replace(work=work._replace(m=None))
+    return further_run_bytes(problem)
 
 
 def _halves_bytes(problem: Problem, n_rows: int) -> int:

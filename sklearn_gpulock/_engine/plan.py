@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from . import costs
-from .footprint import Streaming, further_run_bytes, plan_streaming, resident_bytes
+from .footprint import Streaming, further_run_bytes, plan_streaming, resident_bytes, usual_run_bytes
 from .problem import Gpu, Machine, NoUsableGpuError, Problem
 
 # Starting CUDA takes a second. So a GPU must be more than barely faster, and is not even considered
@@ -112,7 +112,8 @@ def _fit_in_memory(
 ) -> tuple[int, Streaming | None, str]:
     """Return how many runs to merge, how to stream if that is needed, and a clause that says so."""
     needed, per_run = resident_bytes(problem, gpu), further_run_bytes(problem)
-    further_runs = min(_MOST_MERGED_RUNS - 1, _MERGED_BYTES // per_run) if merging_pays else 0
+    affordable = _MERGED_BYTES // usual_run_bytes(problem)
+    further_runs = min(_MOST_MERGED_RUNS - 1, affordable) if merging_pays else 0
     room = machine.room(gpu, needed + further_runs * per_run)
     if room >= needed:
         return 1 + (room - needed) // per_run, None, ""

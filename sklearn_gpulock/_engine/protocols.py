@@ -218,8 +218,8 @@ class Source(Protocol):
     def take(self, rows: Array) -> Any:
         """Copy some rows to the host: as CSR from a sparse source, else as NumPy."""
 
-    def summarize(self, origin: Array) -> FeatureSummary:
-        """Make one pass over all rows. NaN and infinity show in the result, unannounced."""
+    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
+        """Return what waits for a pass over all rows. NaN and infinity show in it, unannounced."""
 
     def peak(self) -> Callable[[], float]:
         """Return what waits for the largest magnitude. That is finite only if all are."""

@@ -5,6 +5,7 @@ on the order of a sum, so every device arrives at the same fixed-point grid.
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,49 +74,58 @@ def sample_rows(n_rows: int) -> NDArray[np.int64]:
     return (_GOLDEN_STEPS * n_rows).astype(np.int64)
 
 
-def describe_sample(sample: Any) -> tuple[Frame, NDArray[np.float64]]:
-    """Return a frame around some dense or CSR rows, and each feature's typical spread.
+class Sample:
+    """Describes a few dense or CSR rows."""
 
-    The spread is the median of the non-zero distances to the median, or 0 where too few are seen.
-    """
-    frame, used, deviations = _frame_and_deviations(sample)
-    spread = np.zeros(sample.shape[1])
-    spread[used] = _median_above_zero(deviations.T, _FEWEST_DEVIATIONS)
-    return frame, spread
+    def __init__(self, rows: Any) -> None:
+        self.origin = np.zeros(rows.shape[1], rows.dtype)
+        """Each feature's median."""
+        self._used: Any = slice(None)
+        if sparse.issparse(rows):
+            self._used = np.unique(rows.indices)
+            rows = rows[:, self._used].toarray()
+        self._values, by_feature = rows, np.array(rows.T, order="C")
+        by_feature.sort(axis=1)
+        self.origin[self._used] = by_feature[:, (len(rows) - 1) // 2]
 
+    @classmethod
+    def of(cls, rows: NDArray[Any]) -> "Sample":
+        return cls(rows if len(rows) <= SAMPLE_SIZE else rows[sample_rows(len(rows))])
 
-def frame_of(sample: Any) -> Frame:
-    return _frame_and_deviations(sample)[0]
+    def radii(self) -> NDArray[np.float64]:
+        """Return each row's largest distance from the origin along a feature."""
+        radii: NDArray[np.float64] = self._deviations.max(axis=1, initial=0)
+        return radii
+
+    def frame(self) -> Frame:
+        radii = np.sort(self.radii())
+        radius = radii[len(radii) - 1 - np.count_nonzero(radii) // 2]
+        limit = _SCALE_EXPONENT_LIMIT[self.origin.itemsize]
+        return Frame(self.origin, 2.0 ** min(max(2 - math.frexp(radius)[1], -limit), limit))
+
+    def spread(self) -> NDArray[np.float64]:
+        """Return each feature's median of non-zero distances to the origin, or 0 if too few."""
+        spread = np.zeros(len(self.origin))
+        spread[self._used] = _median_above_zero(self._deviations.T, _FEWEST_DEVIATIONS)
+        return spread
+
+    @cached_property
+    def _deviations(self) -> NDArray[np.float64]:
+        with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
+            deviations: NDArray[np.float64] = np.abs(
+                self._values - self.origin[self._used], dtype=np.float64
+            )
+        return deviations
 
 
 def frame_around(centers: NDArray[Any], rows: Frame | None = None) -> Frame:
     """Return a frame around final centres that holds the rows too, if theirs is given."""
-    frame, _, deviations = _frame_and_deviations(centers[sample_rows(len(centers))])
+    sample = Sample.of(centers)
+    frame = sample.frame()
     rows = rows or frame
-    is_near = deviations.max(axis=1) < _COLLAPSED_RADIUS / rows.scale
+    is_near = sample.radii() < _COLLAPSED_RADIUS / rows.scale
     is_collapsed = len(centers) > 1 and 2 * int(is_near.sum()) > len(is_near)
     return Frame(frame.origin, min(frame.scale, rows.scale), is_collapsed)
-
-
-def _frame_and_deviations(sample: Any) -> tuple[Frame, Any, NDArray[np.float64]]:
-    """Return the frame, the features that hold a value, and their distances to the origin."""
-    origin = np.zeros(sample.shape[1], sample.dtype)
-    used: Any = slice(None)
-    if sparse.issparse(sample):
-        used = np.unique(sample.indices)
-        sample = sample[:, used].toarray()
-
-    by_feature = np.array(sample.T, order="C")
-    by_feature.sort(axis=1)
-    origin[used] = by_feature[:, (len(sample) - 1) // 2]
-    with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
-        deviations = np.abs(sample - origin[used], dtype=np.float64)
-
-    radii = np.sort(deviations.max(axis=1, initial=0))
-    radius = radii[len(radii) - 1 - np.count_nonzero(radii) // 2]
-    limit = _SCALE_EXPONENT_LIMIT[origin.itemsize]
-    exponent = min(max(2 - math.frexp(radius)[1], -limit), limit)
-    return Frame(origin, 2.0**exponent), used, deviations
 
 
 def _median_above_zero(values: NDArray[Any], fewest: int) -> NDArray[Any]:

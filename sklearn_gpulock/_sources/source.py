@@ -56,10 +56,11 @@ class BlockSource:
             return stored[numbers.searchsorted(rows)]
         return self._blocks.take(rows)
 
-    def summarize(self, origin: Array) -> FeatureSummary:
-        summaries = self._blocks.gather(methodcaller("summarize", origin))
+    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
+        summaries = self._blocks.gather(partial(_summary, origin))
         with np.errstate(all="ignore"):  # `check_values` names the cause afterwards
-            return reduce(FeatureSummary.merged, summaries)
+            summary = reduce(FeatureSummary.merged, summaries)
+        return lambda: summary
 
     def peak(self) -> Callable[[], float]:
         peaks = list(self._blocks.gather(_peak))
@@ -138,6 +139,10 @@ class BlockSource:
 
     def silhouette(self, centers: Array) -> float:
         return math.fsum(self._blocks.gather(methodcaller("silhouette", centers)))
+
+
+def _summary(origin: Array, block: Resident) -> FeatureSummary:
+    return block.summarize(origin)()
 
 
 def _peak(block: Resident) -> float:

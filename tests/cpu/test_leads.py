@@ -10,7 +10,7 @@ from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._cpu import labelling, leads, open_rows
 from sklearn_gpulock._cpu.ranking import MANY_CENTERS
 from sklearn_gpulock._cpu.screen import Screen
-from sklearn_gpulock._engine.survey import describe_sample
+from sklearn_gpulock._engine.survey import Sample
 from tests import reference
 from tests.cpu.test_screen import OUTLIERS, SCALES, near_ties
 
@@ -26,7 +26,7 @@ def always_skip(monkeypatch):
 @contextmanager
 def prepared(X, centers):
     with open_rows(X, None) as source:
-        source.prepare(describe_sample(centers)[0], source.peak()())
+        source.prepare(Sample(centers).frame(), source.peak()())
         yield source
 
 

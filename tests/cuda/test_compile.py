@@ -49,8 +49,8 @@ INSTANCES = {
     "cover.cu": ["adopt_rows<float>", "adopt_rows<Sparse<double>>", "draw_rows"],
     "fold.cu": ["fold_copies"],
     "inertia.cu": [
-        "measure_segments<double>",
-        "measure_segments<Sparse<float>>",
+        "measure_segments<double, 4>",
+        "measure_segments<Sparse<float>, 1>",
         "try_candidates<float>",
         "try_candidates<Sparse<double>>",
     ],
@@ -75,7 +75,7 @@ INSTANCES = {
     ],
     "pull_sparse.cu": ["find_gains<Square>", "pull_sparse<float, Power>", "merge_pulls<Square>"],
     "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3, Multiplier::Warp>"],
-    "recheck.cu": ["recheck<float, 2, 1>", "recheck<double, 8, 3>"],
+    "recheck.cu": ["recheck<float, 2, 1, true>", "recheck<double, 8, 3, false>"],
     "screen.cu": screens(has_warpgroups=False),
     "seeding.cu": ["weigh_candidates<float, 8, 4>", "draw_candidates<double>"],
     "segments.cu": [

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from tests import reference
+from sklearn_gpulock import FuzzyCMeansLock
+from tests import fuzzy_reference, reference
 from tests.estimators.fuzzy_helpers import assert_centers_near, groups, iterate
 from tests.estimators.helpers import (
     GUARDS,
@@ -47,6 +48,61 @@ def test_the_screen_keeps_every_nearest_center(n, d, k):
     labels = with_centers(centers, "cuda").predict(X)
     assert_array_equal(labels, with_centers(centers, "cpu").predict(X))
     assert_array_equal(labels[:100], reference.labels(X[:100], centers))
+
+
+@pytest.mark.usefixtures("products")
+@pytest.mark.parametrize(("d", "k"), [(13, 64), (40, 200), (190, 130)])
+def test_scores_of_either_sign_and_any_size(d, k):
+    """Rows near the middle score above 0 for every centre, and far ones well below."""
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(k, d)).astype(np.float32)
+    centers[1] *= 1e3
+    sizes = np.where(rng.random(9000) < 0.6, 1, 10 ** rng.uniform(-12, 12, 9000))
+    X = (rng.normal(size=(9000, d)) * sizes[:, np.newaxis]).astype(np.float32)
+    X[:k], X[k : 2 * k] = centers, -centers
+    for some in (centers, centers[2:]):
+        assert_array_equal(with_centers(some, "cuda").predict(X), reference.labels(X, some))
+
+
+def test_rare_doubts_among_many_rows():
+    """Only a warp that has met few doubts in its earlier rows takes the short cut of a grid."""
+    rng = np.random.default_rng(0)
+    centers = rng.normal(size=(300, 40)).astype(np.float32)
+    X = centers[rng.integers(300, size=400_000)] + rng.normal(0, 0.5, (400_000, 40)).astype(
+        np.float32
+    )
+    first = rng.integers(300, size=len(X) // 20)
+    second = np.minimum(first + rng.integers(1, 80, len(first)), 299)
+    X[::20] = (centers[first] + centers[second]) / 2
+    assert_array_equal(
+        with_centers(centers, "cuda").predict(X), with_centers(centers, "cpu").predict(X)
+    )
+
+
+@pytest.mark.parametrize("k", [1, 7, 64, 65])
+@pytest.mark.parametrize("d", [1, 3, 4])
+def test_few_features_in_whole_and_broken_blocks(dtype, d, k):
+    X = np.rint(4 * blobs(5003, d, k, dtype))  # with many ties
+    centers = X[:k] + dtype(0.5)
+    assert_array_equal(with_centers(centers, "cuda").predict(X), reference.labels(X, centers))
+
+
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (3, 5), (4, 16), (7, 33), (14, 63), (16, 64)])
+def test_tables_from_centers_in_registers(dtype, d, k):
+    import cupy
+
+    X = blobs(70_001, d, k, dtype)
+    model = FuzzyCMeansLock(k, device="cuda")
+    model.cluster_centers_, model.n_features_in_ = X[:k].copy(), d
+    distances = np.sqrt(reference.squared_distances(X, X[:k]))
+    assert_allclose(model.transform(X), distances, rtol=1e-5)
+    assert_array_equal(
+        model.transform(cupy.asfortranarray(cupy.asarray(X))).get(), model.transform(X)
+    )
+    for m in (2, 1.3):
+        expected = fuzzy_reference.measure(X, X[:k], m)
+        assert_allclose(model.set_params(m=m).predict_proba(X), expected.memberships, atol=1e-5)
+        assert_allclose(-model.score(X), expected.objective, rtol=1e-5)
 
 
 @every_guard

@@ -109,6 +109,12 @@ def test_small_restarts_are_merged_as_far_as_memory_allows():
     assert place(SMALL, "auto", "auto", machine(free=room)).runs_at_once == 3
 
 
+def test_fuzzy_runs_merge_as_freely_but_leave_room_to_store_distances():
+    assert place(fuzzy(SMALL), "auto", "auto", machine()).runs_at_once >= 20
+    room = resident_bytes(fuzzy(SMALL), 1) + 2 * further_run_bytes(fuzzy(SMALL))
+    assert place(fuzzy(SMALL), "auto", "auto", machine(free=room)).runs_at_once == 3
+
+
 @pytest.mark.parametrize("problem", [LARGE, fuzzy(LARGE), LARGE._replace(home_gpu=1)])
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.99])
 def test_what_does_not_fit_is_streamed_within_the_room(problem, share):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from sklearn_gpulock._engine.survey import describe_sample, frame_around, frame_of, sample_rows
+from sklearn_gpulock._engine.survey import Sample, frame_around, sample_rows
 from sklearn_gpulock._engine.weights import HostWeights
 
 
@@ -24,34 +24,33 @@ def test_the_sample_leaves_out_weightless_rows(n_rows):
 
 def test_an_outlier_moves_neither_the_middle_nor_the_spread(dtype):
     X = np.random.default_rng(0).normal(100, 1, (128, 3)).astype(dtype)
-    _, spread = describe_sample(X)
+    spread = Sample(X).spread()
     X[0] = 1e9
-    frame, spread_with_outlier = describe_sample(X)
-    assert_allclose(frame.origin, 100, atol=0.5)
-    assert_allclose(spread_with_outlier, spread, rtol=0.1)
+    assert_allclose(Sample(X).origin, 100, atol=0.5)
+    assert_allclose(Sample(X).spread(), spread, rtol=0.1)
 
 
 def test_a_lone_value_does_not_pass_for_the_spread(dtype):
     X = np.zeros((128, 1), dtype)
     X[0] = 1e9
-    assert describe_sample(X)[1] == 0
+    assert Sample(X).spread() == 0
 
 
 def test_sparse_and_dense_samples_agree(dtype):
     X = np.random.default_rng(0).normal(size=(128, 4)).astype(dtype)
     X[X < [-9, 0, 2, 9]] = 0
-    (dense, dense_spread), (frame, spread) = map(describe_sample, (X, sparse.csr_array(X)))
-    assert_array_equal(frame.origin, dense.origin, strict=True)
-    assert_array_equal(spread, dense_spread)
-    assert frame.scale == dense.scale
+    dense, stored = Sample(X), Sample(sparse.csr_array(X))
+    assert_array_equal(stored.origin, dense.origin, strict=True)
+    assert_array_equal(stored.spread(), dense.spread())
+    assert stored.frame().scale == dense.frame().scale
 
 
 def test_a_frame_around_collapsed_centers_still_holds_the_rows():
     X = np.random.default_rng(0).normal(5, 1, (100, 8)).astype(np.float32)
     centers = 5 + (X[:10] - 5) * np.float32(1e-6)
-    frame = frame_around(centers, frame_of(X))
+    frame = frame_around(centers, Sample(X).frame())
     radius = np.abs(centers - frame.origin).max()
     assert frame.is_collapsed
     assert 2 <= radius * frame.scale * frame.zoom_for(radius) < 4
     assert np.abs(X - frame.origin).max() * frame.scale < 100
-    assert not frame_around(X[:10], frame_of(X)).is_collapsed
+    assert not frame_around(X[:10], Sample(X).frame()).is_collapsed

@@ -47,7 +47,8 @@ struct StoredBatch {
   }
 };
 
-// A lane's EACH distances, which never leave the registers.
+// A lane's EACH distances, which never leave the registers. A centre past the last is infinitely
+// far, which changes no measure and spares each use a test.
 template <typename T, typename Real, int ACROSS>
 struct HeldShare {
   using Total = Real;
@@ -58,16 +59,18 @@ struct HeldShare {
   template <typename Visit>
   __device__ void for_each(Visit visit) const {
 #pragma unroll
-    for (int i = 0; i < EACH; ++i) {
-      if (first + i < length) visit(distances.values[i]);
-    }
+    for (int i = 0; i < EACH; ++i) visit(held(i));
+  }
+
+  __device__ Real held(int i) const {
+    return first + i < length ? distances.values[i] : infinity();
   }
 
   template <typename ValueOf>
   __device__ void store(T* table, Index row, ValueOf value_of) const {
     Each<T> results;
 #pragma unroll
-    for (int i = 0; i < EACH; ++i) results.values[i] = value_of(distances.values[i]);
+    for (int i = 0; i < EACH; ++i) results.values[i] = value_of(held(i));
     results.store(table + row * length, first, length);
   }
 };

@@ -59,15 +59,17 @@ template <typename Real, typename T, typename Total>
 __device__ Each<Real> roots_of(const Total (&sums)[EACH], const Rows<T>& rows, Index row,
                                const Rows<T>& centers, int first_center) {
   Each<Real> results;
-  Real least = sums[0], largest = least;
+  unsigned least = ~0u, largest = 0;  // as integers, Hopper compares three at a time
 #pragma unroll
   for (int c = 0; c < EACH; ++c) {
     const Real squared = sums[c];
     results.values[c] = square_root(squared);
-    least = min(least, squared);
-    largest = max(largest, squared);
+    least = min(least, __float_as_uint(squared));
+    largest = max(largest, __float_as_uint(squared));
   }
-  if (sizeof(Real) == sizeof(float) && !(SMALLEST_TRUSTED < least && largest < LARGEST_TRUSTED)) {
+  const bool is_trusted =
+      SMALLEST_TRUSTED < __uint_as_float(least) && __uint_as_float(largest) < LARGEST_TRUSTED;
+  if (sizeof(Real) == sizeof(float) && !is_trusted) {
 #pragma unroll
     for (int c = 0; c < EACH; ++c) {
       results.values[c] = recompute(rows, min(row, rows.n_rows - 1), centers,

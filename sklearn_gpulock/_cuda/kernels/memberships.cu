@@ -24,7 +24,8 @@ struct TeamRow {
 
   // A membership relative to the nearest centre's.
   __device__ Real ratio(Real distance) const {
-    const Real quotient = distance == nearest ? 1 : nearest * reciprocal(distance);
+    const Real inverse = reciprocal(distance);
+    const Real quotient = distance == nearest ? 1 : nearest * inverse;
     return exponent == 2 ? quotient * quotient : binary_exp(log2(quotient) * exponent);
   }
 };

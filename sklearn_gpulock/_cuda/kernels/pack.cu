@@ -78,7 +78,7 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_st
 
   frame.scale *= packed.zoom;
   const int first_center = blockIdx.x * FRAGMENT_LINES, tile = first_center / tile_centers;
-  const int size = piece_size(chunk_steps, tile_centers);
+  const int size = piece_size(chunk_steps, tile_centers, packed.is_lifted);
   uint4* first_piece = packed.pieces + Index(tile) * packed.n_chunks * size;
   LinePacker packers[2];
   for (int step = warp_id(); step < packed.n_chunks * chunk_steps; step += WARPS) {
@@ -118,11 +118,16 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_st
       extremes.include(make_float4(norm, norm, fits ? sqrtf(squared_residual) / norm : 0, 0));
     }
 
-    // Four sums are two places for each of two rows.
     const int place = place_of_center(first_center % tile_centers + line);
-    float* sums = reinterpret_cast<float*>(first_piece + half_norms_at(chunk_steps, tile_centers) +
-                                           place / 2);
-    sums[place % 2] = sums[place % 2 + 2] = fits ? squared_norm / 2 / packed.zoom : UNREACHABLE;
+    const float half_norm = fits ? squared_norm / 2 / packed.zoom : UNREACHABLE;
+    uint4* half_norms = first_piece + half_norms_at(chunk_steps, tile_centers);
+    if (packed.is_lifted) {
+      half_norms[place] = LiftedNorm::of_center(half_norm);
+    } else {
+      // Four sums are two places for each of two rows.
+      float* sums = reinterpret_cast<float*>(half_norms + place / 2);
+      sums[place % 2] = sums[place % 2 + 2] = half_norm;
+    }
   }
   extremes.include_warp();
   if (lane_id() == 0) {

@@ -1,8 +1,8 @@
 // The two ways in which the screen brings centres into shared memory and multiplies rows by them.
 //
 // Pieces of centres come round in order, again and again. Every warp of the block calls `multiply`
-// once for each of the `n_visits` pieces. It adds rows * piece to the sums, and one that
-// `starts` a tile first sets them to the halves of the centres' squared norms.
+// once for each of the `n_visits` pieces. It adds rows * piece to the sums, which one that `starts`
+// a tile first sets to the halves of the centres' squared norms, plus the `lifts` if it LIFTS.
 #pragma once
 
 #include "ptx_hopper.cuh"
@@ -26,9 +26,10 @@ __device__ void start_sums(float (&sums)[FRAGMENTS][COLUMNS][4], const uint4* pi
 }
 
 // For any card: two buffers that the whole block fills, and a product per warp.
-template <int STEPS, int TILE_CENTERS>
+template <int STEPS, int TILE_CENTERS, bool /*CHUNKED*/>
 struct WarpProducts {
-  static constexpr int SIZE = piece_size(STEPS, TILE_CENTERS);
+  static constexpr bool LIFTS = false;
+  static constexpr int SIZE = piece_size(STEPS, TILE_CENTERS, LIFTS);
   const uint4* pieces;
   int n_pieces;
   int visits_left;
@@ -52,7 +53,8 @@ struct WarpProducts {
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS], bool starts) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS], const uint4* /*lifts*/,
+                           bool starts) {
     finish_copies();
     __syncthreads();  // this buffer is complete, and no warp still reads the other
     const uint4* own =
@@ -79,9 +81,11 @@ struct WarpProducts {
 // For Hopper: a ring of buffers, and a product per warpgroup. No barrier holds the warpgroups
 // together, so one multiplies while another looks at its scores. The last warp to finish with a
 // buffer refills it, and if all pieces fit, none is ever refilled.
-template <int STEPS, int TILE_CENTERS>
+template <int STEPS, int TILE_CENTERS, bool CHUNKED>
 struct WarpgroupProducts {
-  static constexpr int SIZE = piece_size(STEPS, TILE_CENTERS);
+  // On long rows the product is the cost, and looking at the scores is not.
+  static constexpr bool LIFTS = !CHUNKED;
+  static constexpr int SIZE = piece_size(STEPS, TILE_CENTERS, LIFTS);
   static constexpr int MOST_BUFFERS = 64;
   struct Control {
     CopyBarrier barrier;
@@ -124,20 +128,34 @@ struct WarpgroupProducts {
 
   template <int FRAGMENTS>
   __device__ void multiply(float (&sums)[FRAGMENTS][TILE_CENTERS / 8][4],
-                           const uint4 (&rows)[FRAGMENTS][STEPS], bool starts) {
+                           const uint4 (&rows)[FRAGMENTS][STEPS], const uint4* lifts, bool starts) {
     control(current).barrier.wait(phase);
     __syncwarp();
     const auto piece = SharedOperand<TILE_CENTERS>::at(memory(current));
-    if (starts) start_sums<STEPS>(sums, memory(current));
-    pin(sums);
-    begin_products();
-#pragma unroll
-    for (int step = 0; step < STEPS; ++step) {
+    if constexpr (LIFTS) {
+      const SharedOperand<0> norms{piece.start + half_norms_at(STEPS, TILE_CENTERS)};
+      begin_products();
 #pragma unroll
       for (int f = 0; f < FRAGMENTS; ++f) {
+        start_product<false, TILE_CENTERS>(sums[f][0], rows[f][0], piece);
+#pragma unroll
+        for (int step = 1; step < STEPS; ++step) {
+          start_product<true, TILE_CENTERS>(sums[f][0], rows[f][step],
+                                            piece + 2 * step * TILE_CENTERS);
+        }
+        // Last, or the lift would add to the rounding of every step.
+        start_bfloat16_product<true, TILE_CENTERS>(sums[f][0], lifts[f], norms);
+      }
+    } else {
+      static_assert(FRAGMENTS == 1);
+      if (starts) start_sums<STEPS>(sums, memory(current));
+      pin(sums);
+      begin_products();
+#pragma unroll
+      for (int step = 0; step < STEPS; ++step) {
 #pragma unroll
         for (int first = 0; first < TILE_CENTERS; first += 64) {
-          start_product(sums[f][first / 8], rows[f][step], piece + 2 * step * TILE_CENTERS + first);
+          start_product(sums[0][first / 8], rows[0][step], piece + 2 * step * TILE_CENTERS + first);
         }
       }
     }

@@ -44,6 +44,7 @@ struct SharedOperand {
   }
   __device__ SharedOperand operator+(int units) const { return {start + units}; }
 
+  // With N_LINES = 0, the second eight features are the first eight again.
   __device__ unsigned long long descriptor() const {
     constexpr unsigned ALONG_THE_SUM = OVER_LINES ? 8 : N_LINES, ACROSS = OVER_LINES ? N_LINES : 8;
     return static_cast<unsigned long long>(ACROSS) << 32 | (start + (ALONG_THE_SUM << 16));
@@ -57,23 +58,46 @@ __device__ inline void publish_to_products() {
 
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-// Starts sums (64 x 64) = a (64 x 16) * b, plus the old sums if ADDS. Each warp holds 16 rows, in
-// the layouts of multiply_add.
-template <bool ADDS = true, int N_LINES, bool OVER_LINES>
-__device__ void start_product(float* sums, uint4 a, SharedOperand<N_LINES, OVER_LINES> b) {
 #define EIGHT(i)                                                                             \
   "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), \
       "+f"(sums[i + 5]), "+f"(sums[i + 6]), "+f"(sums[i + 7])
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 "
-      "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, "
-      "%18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "
-      "{%32, %33, %34, %35}, %36, %37, 1, 1, %38;"
-      : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)
-      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.descriptor()), "n"(int(ADDS)),
-        "n"(int(OVER_LINES)));
-#undef EIGHT
+#define INPUTS \
+  "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "l"(b.descriptor()), "n"(int(ADDS)), "n"(int(OVER_LINES))
+// An instruction must spell out its types and each of its registers.
+#define PRODUCT(types)                                                                        \
+  if constexpr (WIDTH == 64) {                                                                \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32." types                          \
+                 " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "   \
+                 "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, "     \
+                 "%30, %31}, {%32, %33, %34, %35}, %36, %37, 1, 1, %38;"                      \
+                 : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24)                                   \
+                 : INPUTS);                                                                   \
+  } else {                                                                                    \
+    static_assert(WIDTH == 128);                                                              \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128k16.f32." types                         \
+                 " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "   \
+                 "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, "     \
+                 "%30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, "     \
+                 "%44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, "     \
+                 "%58, %59, %60, %61, %62, %63}, {%64, %65, %66, %67}, %68, %69, 1, 1, %70;"  \
+                 : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24), EIGHT(32), EIGHT(40), EIGHT(48), \
+                   EIGHT(56)                                                                  \
+                 : INPUTS);                                                                   \
+  }
+
+// Starts sums (64 x WIDTH) = a (64 x 16) * b, plus the old sums if ADDS. Each warp holds 16 rows,
+// in the layouts of multiply_add.
+template <bool ADDS = true, int WIDTH = 64, int N_LINES, bool OVER_LINES>
+__device__ void start_product(float* sums, uint4 a, SharedOperand<N_LINES, OVER_LINES> b) {
+  PRODUCT("f16.f16")
 }
+
+template <bool ADDS, int WIDTH, int N_LINES, bool OVER_LINES>
+__device__ void start_bfloat16_product(float* sums, uint4 a,
+                                       SharedOperand<N_LINES, OVER_LINES> b){PRODUCT("bf16.bf16")}
+#undef EIGHT
+#undef INPUTS
+#undef PRODUCT
 
 __device__ inline void finish_products() {
   asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::: "memory");

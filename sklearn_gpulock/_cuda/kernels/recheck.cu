@@ -7,10 +7,11 @@ constexpr int THREADS = 128;
 constexpr int NO_CENTER = -1;
 
 // Steps through the candidates that a row's four Doubts describe.
+template <typename Doubts>
 struct CandidateWalk {
-  const Doubt* doubts;
+  const Doubts* doubts;
   int n_centers;
-  int quarter;  // start at -1, or at QUARTERS for an empty walk
+  int quarter;
   Doubt doubt{};
   int stripe = 1 << 23;
   unsigned scores = 0;
@@ -33,7 +34,7 @@ struct CandidateWalk {
     } else {
       while (doubt.stripes == 0) {
         if (quarter + 1 >= QUARTERS) return false;
-        doubt = doubts[++quarter];
+        doubt = doubts->at(++quarter);
       }
       stripe = __ffs(doubt.stripes) - 1;
       doubt.stripes &= doubt.stripes - 1;
@@ -43,11 +44,17 @@ struct CandidateWalk {
   }
 };
 
+// A walk that is not wanted meets no candidate.
+template <typename Doubts>
+__device__ CandidateWalk<Doubts> walk_through(const Doubts* doubts, int n_centers, bool is_wanted) {
+  return {doubts, n_centers, is_wanted ? -1 : QUARTERS};
+}
+
 // Each lane of a team takes every TEAM-th candidate.
-template <int TEAM, typename T>
+template <int TEAM, typename T, typename Doubts>
 __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> centers,
-                                            const Doubt* doubts, bool is_wanted) {
-  CandidateWalk walk{doubts, int(centers.n_rows), is_wanted ? -1 : QUARTERS};
+                                            const Doubts* doubts, bool is_wanted) {
+  auto walk = walk_through(doubts, centers.n_rows, is_wanted);
   Nearest nearest;
   for (int skip = lane_id() % TEAM;; skip = TEAM - 1) {
     while (skip-- > 0) walk.next();
@@ -60,9 +67,9 @@ __device__ __noinline__ int nearest_by_team(Rows<T> rows, int row, Rows<T> cente
 
 // Each list has gridDim.y warps, and each row a team of lanes. AT_ONCE candidates share each pass
 // over the row.
-template <typename T, int TEAM, int AT_ONCE>
+template <typename T, int TEAM, int AT_ONCE, bool ONE_TILE>
 __global__ void __launch_bounds__(THREADS, 8)
-recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, Labels labels,
+recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists<ONE_TILE> lists, Labels labels,
         const Progress* progress) {
   constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
   const int list = blockIdx.x * (THREADS / WARP_SIZE) + warp_id();
@@ -74,9 +81,9 @@ recheck(Rows<T> rows, Rows<T> centers, double scale, DoubtLists lists, Labels la
   for (int first = blockIdx.y * WARP_TEAMS; first < length; first += gridDim.y * WARP_TEAMS) {
     const int position = first + lane_id() / TEAM;
     const bool exists = position < length;
-    const Doubt* doubts = lists.entry(list, exists ? position : first);
-    const int row = doubts->row;
-    CandidateWalk walk{doubts, int(centers.n_rows), exists ? -1 : QUARTERS};
+    const auto* doubts = lists.entry(list, exists ? position : first);
+    const int row = doubts->row();
+    auto walk = walk_through(doubts, centers.n_rows, exists);
 
     // Distances compare as unsigned integers, which puts infinity and NaN last.
     unsigned best = ~0u, second = ~0u;

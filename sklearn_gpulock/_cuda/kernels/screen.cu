@@ -31,7 +31,7 @@ struct WarpRows {
   }
 };
 
-template <int FRAGMENTS, int COLUMNS>
+template <template <int, bool> class Scores, bool LIFTED, int FRAGMENTS, int COLUMNS>
 __device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int tile,
                              Candidates (&candidates)[2 * FRAGMENTS]) {
   constexpr int TILE_SCORES = 2 * COLUMNS;
@@ -43,17 +43,19 @@ __device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int til
       float scores[AT_ONCE];
 #pragma unroll
       for (int i = 0; i < AT_ONCE; ++i) scores[i] = sums[r / 2][(first + i) / 2][r % 2 * 2 + i % 2];
-      candidates[r].consider(scores, tile * TILE_SCORES + first);
+      candidates[r].consider(Scores<AT_ONCE, LIFTED>{scores}, tile * TILE_SCORES + first);
     }
   }
 }
 
 // With CHUNKED, a row is too long for the registers and is read again for each tile.
-template <template <int, int> class Products, int CHUNK_STEPS, bool CHUNKED, int TILE_CENTERS,
+template <template <int, int, bool> class Products, int CHUNK_STEPS, bool CHUNKED, int TILE_CENTERS,
           bool ONE_TILE, int FRAGMENTS, int WARPS, int BLOCKS_PER_SM>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE, BLOCKS_PER_SM)
 screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n_buffers,
-       Labels labels, DoubtLists lists, const Progress* progress) {
+       Labels labels, DoubtLists<ONE_TILE> lists, const Progress* progress) {
+  using Multiplier = Products<CHUNK_STEPS, TILE_CENTERS, CHUNKED>;
+  constexpr bool LIFTED = Multiplier::LIFTS;
   constexpr int GROUP_ROWS = FRAGMENTS * FRAGMENT_LINES;
   if (is_frozen(progress)) return;
   if (ONE_TILE) centers.n_tiles = 1;
@@ -66,10 +68,9 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   const int n_groups = n_blocks * WARPS;
   const int n_rounds = (n_blocks - blockIdx.x + gridDim.x - 1) / gridDim.x;
   const int list = blockIdx.x * WARPS + warp_id(), stride = gridDim.x * WARPS;
-  Products<CHUNK_STEPS, TILE_CENTERS> products(centers.pieces, n_pieces, n_rounds * n_pieces,
-                                               n_buffers);
+  Multiplier products(centers.pieces, n_pieces, n_rounds * n_pieces, n_buffers);
 
-  // Each quarter works out the margin of one of its line's rows.
+  // Each quarter works out the bounds of one of its line's rows.
   const unsigned* own_norms = rows.norms + 8 * (quarter_id() % (2 * FRAGMENTS)) + line_id();
   RowNorms norms{own_norms[list * GROUP_ROWS]};
   WarpRows<FRAGMENTS, CHUNK_STEPS> x;
@@ -82,21 +83,26 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   }
   extremes.include_warp();
 
-  Doubt* list_end = lists.entry(list, 0);
+  int n_doubts = 0;
   for (int round = 0; round < n_rounds; ++round) {
     const int group = list + round * stride;
     const int next_group = min(group + stride, n_groups - 1);
-    const float margin = score_margin(norms, extremes, n_features, centers.zoom);
+    const RowBounds bounds = bounds_of<LIFTED>(norms, extremes, n_features, centers.zoom);
     norms = {__ldcg(own_norms + next_group * GROUP_ROWS)};
     if (!CHUNKED) {
       x.ask_for(rows, min(group + (CHUNK_STEPS > 2 ? 1 : LOOK_AHEAD) * stride, n_groups - 1));
     }
+    const auto of_row = [](float own, int r) { return __shfl_sync(WHOLE_WARP, own, r, QUARTERS); };
     Candidates candidates[2 * FRAGMENTS];
+    uint4 lifts[FRAGMENTS];
 #pragma unroll
     for (int r = 0; r < 2 * FRAGMENTS; ++r) {
-      candidates[r].margin = __shfl_sync(WHOLE_WARP, margin, r, QUARTERS);
+      candidates[r].margin = of_row(bounds.margin, r);
+      if (!LIFTED || r % 2 == 1) continue;
+      lifts[r / 2] = LiftedNorm::of_rows(of_row(bounds.lift, r), of_row(bounds.lift, r + 1));
     }
 
+    const bool doubts_are_rare = n_doubts < round * (GROUP_ROWS / 8);
     for (int tile = 0; tile < centers.n_tiles; ++tile) {
       const bool is_last_tile = tile == centers.n_tiles - 1;
       float sums[FRAGMENTS][TILE_CENTERS / 8][4];
@@ -106,21 +112,27 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
           WarpRows<FRAGMENTS, CHUNK_STEPS> next;
           next.load(rows, is_last && is_last_tile ? next_group : group,
                     is_last ? 0 : (chunk + 1) * CHUNK_STEPS);
-          products.multiply(sums, x.parts, chunk == 0);
+          products.multiply(sums, x.parts, lifts, chunk == 0);
           x = next;
         }
       } else {
-        products.multiply(sums, x.parts, true);
+        products.multiply(sums, x.parts, lifts, true);
         if (is_last_tile) x.load(rows, next_group, 0);
       }
-      offer_scores(sums, tile, candidates);
+      if constexpr (LIFTED && TILE_CENTERS >= STRIPE_CENTERS) {
+        if (doubts_are_rare) {
+          offer_scores<ScoreGrid, LIFTED>(sums, tile, candidates);
+          continue;
+        }
+      }
+      offer_scores<ScoreList, LIFTED>(sums, tile, candidates);
     }
 
 #pragma unroll
     for (int r = 0; r < 2 * FRAGMENTS; ++r) {
       const int row = group * GROUP_ROWS + 8 * r + line_id();
-      candidates[r].conclude(row, row < n_rows, labels, list_end);
+      candidates[r].conclude(row, row < n_rows, labels, lists, list, n_doubts);
     }
   }
-  if (lane_id() == 0) lists.lengths[list] = (list_end - lists.entry(list, 0)) / QUARTERS;
+  if (lane_id() == 0) lists.lengths[list] = n_doubts;
 }

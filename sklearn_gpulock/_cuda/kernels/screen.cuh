@@ -2,6 +2,7 @@
 // note left about a doubtful row. docs/exactness.md derives the bound.
 //
 // A centre's score for a row is |c|^2 / 2 - x.c, in the frame. The nearest has the lowest.
+// Some screens add a lift to all of a row's scores, so that none is negative.
 #pragma once
 
 #include "distances.cuh"
@@ -21,23 +22,48 @@ struct PackedRows {
 
 // Centres are stored in the pieces that the screen copies to shared memory: for each tile of
 // centres, one piece per chunk of steps. A piece is [step][2][place], of eight halves each.
-// The first of a tile goes on with the halves of the squared norms, as the sums hold them:
-// [8 places][quarter].
+// The first of a tile goes on with the halves of the squared norms: as the sums hold them,
+// [8 places][quarter], or for a screen that lifts as a LiftedNorm per place.
 struct PackedCenters {
   uint4* pieces;
   float4* extremes;  // per 16 centres: a CenterExtremes
   int n_tiles;
   int n_chunks;
   float zoom;  // a power of two by which centres are stored larger, and scores come out smaller
+  int is_lifted;
 };
 
 __device__ constexpr int half_norms_at(int steps, int tile_centers) {
   return steps * 2 * tile_centers;
 }
 
-__device__ constexpr int piece_size(int steps, int tile_centers) {
-  return half_norms_at(steps, tile_centers) + tile_centers / 8 * QUARTERS;
+__device__ constexpr int piece_size(int steps, int tile_centers, bool is_lifted) {
+  return half_norms_at(steps, tile_centers) + tile_centers / (is_lifted ? 1 : 2);
 }
+
+// Lets the tensor cores add half a squared norm and a lift, as a product of four bfloat16:
+// (three parts of the half norm, 1) times (1, 1, 1, lift).
+struct LiftedNorm {
+  static constexpr unsigned ONE = 0x3f80, UPPER = 0xffff0000;
+
+  // Three parts of eight bits hold a float exactly.
+  __device__ static uint4 of_center(float half_norm) {
+    unsigned parts[3];
+    for (unsigned& part : parts) {
+      part = __float_as_uint(half_norm) & UPPER;
+      half_norm -= __uint_as_float(part);
+    }
+    return make_uint4(parts[0] >> 16 | parts[1], parts[2] >> 16 | ONE << 16, 0, 0);
+  }
+
+  // A lane's part of a fragment. What the last two quarters hold meets the centres' zeros.
+  __device__ static uint4 of_rows(float upper_lift, float lower_lift) {
+    const auto pair = [](float lift) {
+      return ONE | (quarter_id() == 0 ? ONE << 16 : __float_as_uint(lift) & UPPER);
+    };
+    return make_uint4(pair(upper_lift), pair(lower_lift), 0, 0);
+  }
+};
 
 // A lane gets the scores of places 2 * quarter and 2 * quarter + 1 in every eight. Centres are
 // placed so that each 16 of those scores belong to adjacent centres.
@@ -85,20 +111,29 @@ struct CenterExtremes {
   }
 };
 
-// The nearest centre's computed score is less than this above the lowest computed score. The
-// bound is worked out at the centres' scale.
-__device__ inline float score_margin(RowNorms row, const CenterExtremes& centers, int n_features,
-                                     float zoom) {
-  const float summing = (n_features + 8) * 0x1p-22f;
+struct RowBounds {
+  float margin;  // the nearest centre's computed score is less than this above the lowest one
+  float lift;    // under a finite margin, no computed score is below minus this
+};
+
+// The bounds are worked out at the centres' scale.
+template <bool LIFTED>
+__device__ RowBounds bounds_of(RowNorms row, const CenterExtremes& centers, int n_features,
+                               float zoom) {
+  constexpr float LIFT = LIFTED ? 1.25f : 0;
+  const float summing = (n_features + (LIFTED ? 12 : 8)) * 0x1p-22f;
   const float norm = row.norm() * zoom, residual = row.residual() * zoom;
   // No centre of a larger norm can be the nearest, or score lowest.
   const float reach =
       min(centers.largest_norm, (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
-  const float error =
-      (residual + (centers.relative_residual + summing) * norm + summing / 2 * reach) * reach;
+  // The lift joins in the last step of the sum, with four other addends.
+  const float relative = centers.relative_residual + summing + LIFT * 0x1p-19f;
+  const float error = (residual + relative * norm + summing / 2 * reach) * reach;
   const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);
   const bool is_bounded = reach < LARGEST_NORM && summing < 0x1p-4f;
-  return is_bounded ? ((2.02f + 4 * summing) * error + float64_error) * (1 / zoom) : infinity();
+  const float margin =
+      is_bounded ? ((2.02f + 4 * summing) * error + float64_error) * (1 / zoom) : infinity();
+  return {margin, margin < infinity() ? LIFT * row.norm() * reach : 0};
 }
 
 // Candidates are noted by stripe of 128 centres, of which each quarter scores 32.
@@ -113,13 +148,41 @@ struct __align__(16) Doubt {
   unsigned long long scores;
 };
 
+// What a list holds of one row: a Doubt for each quarter.
+struct RowDoubts {
+  Doubt quarters[QUARTERS];
+
+  __device__ int row() const { return quarters[0].row; }
+  __device__ Doubt at(int quarter) const { return quarters[quarter]; }
+  __device__ void set(int quarter, Doubt doubt) { quarters[quarter] = doubt; }
+};
+
+// The same in half the room, if all centres lie in one stripe.
+struct ShortRowDoubts {
+  uint2 quarters[QUARTERS];  // the row and the scores
+
+  __device__ int row() const { return quarters[0].x; }
+  __device__ Doubt at(int quarter) const {
+    return {0, quarters[quarter].y != 0, quarters[quarter].y};
+  }
+  __device__ void set(int quarter, Doubt doubt) {
+    quarters[quarter] = make_uint2(doubt.row, doubt.stripes == 0 ? 0 : unsigned(doubt.scores));
+  }
+};
+
 // Each warp of the screen lists its doubtful rows apart, so none waits for a counter.
+template <bool ARE_SHORT>
 struct DoubtLists {
-  Doubt* doubts;  // [list][capacity][quarter]
+  void* entries;  // [list][capacity]
   int* lengths;
   int capacity;
 
-  __device__ Doubt* entry(int list, int position) const {
-    return doubts + (Index(list) * capacity + position) * QUARTERS;
+  __device__ auto* entry(int list, int position) const {
+    const Index place = Index(list) * capacity + position;
+    if constexpr (ARE_SHORT) {
+      return static_cast<ShortRowDoubts*>(entries) + place;
+    } else {
+      return static_cast<RowDoubts*>(entries) + place;
+    }
   }
 };

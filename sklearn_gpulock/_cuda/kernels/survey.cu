@@ -20,12 +20,6 @@ struct Summary {
 
   __device__ static Summary of_nothing() { return {0, __double_as_longlong(infinity()), 0, 0}; }
 
-  __device__ void include(double value, double origin) {
-    const long long magnitude = __double_as_longlong(value) & 0x7fffffffffffffffll;
-    const double gap = value - origin;
-    include({magnitude, magnitude == 0 ? smallest : magnitude, gap, gap * gap});
-  }
-
   __device__ void include(const Summary& other) {
     largest = max(largest, other.largest);
     smallest = min(smallest, other.smallest);
@@ -33,6 +27,36 @@ struct Summary {
     squared_deviation += other.squared_deviation;
   }
 };
+
+// One thread's part of a Summary, with magnitudes in as few bits as T has.
+template <typename T, typename Bits>
+struct Summarizer {
+  Bits largest = 0, below_smallest = ~Bits(0);  // one less, so that a 0 wraps round to the end
+  double deviation = 0, squared_deviation = 0;
+
+  __device__ void include(T value, double origin) {
+    const Bits magnitude = reinterpret_cast<const Bits&>(value) & ~Bits(0) / 2;
+    largest = max(largest, magnitude);
+    below_smallest = min(below_smallest, magnitude - 1);
+    const double gap = widen(value) - origin;
+    deviation += gap;
+    squared_deviation += gap * gap;
+  }
+
+  __device__ Summary summary() const {
+    const auto widened = [](Bits bits) -> long long {
+      return __double_as_longlong(widen(reinterpret_cast<const T&>(bits))) & ~0ull / 2;
+    };
+    Summary result = Summary::of_nothing();
+    const long long smallest =
+        below_smallest + 1 == 0 ? result.smallest : widened(below_smallest + 1);
+    result.include({widened(largest), smallest, deviation, squared_deviation});
+    return result;
+  }
+};
+
+__device__ Summarizer<float, unsigned> summarizer_for(float) { return {}; }
+__device__ Summarizer<double, unsigned long long> summarizer_for(double) { return {}; }
 
 // Each thread stays with one feature. A block covers `width` features of several rows at a time,
 // and writes its part of [shard][feature].
@@ -44,21 +68,28 @@ summarize_shards(Rows<T> rows, Rows<T> origin, int width, Summary* parts) {
   const int feature = blockIdx.x * width + threadIdx.x % width;
   const bool exists = line < height && feature < rows.n_features;
 
-  Summary summary = Summary::of_nothing();
+  auto own = summarizer_for(T());
   if (exists) {
     constexpr int BATCH = 64 / sizeof(T);  // loads in flight
     const double middle = widen(origin.at(0, feature));
     const Index stride = Index(gridDim.y) * height;
     Index row = Index(blockIdx.y) * height + line;
+    Rows<T> column = rows;  // its rows are this thread's, from the next one on
+    column.data = rows.address(row, feature);
+    column.row_stride *= stride;
     for (; row + (BATCH - 1) * stride < rows.n_rows; row += BATCH * stride) {
       T values[BATCH];
 #pragma unroll
-      for (int i = 0; i < BATCH; ++i) values[i] = rows.at(row + i * stride, feature);
+      for (T& value : values) {
+        value = column.at(0, 0);
+        column.data = column.address(1, 0);
+      }
 #pragma unroll
-      for (int i = 0; i < BATCH; ++i) summary.include(widen(values[i]), middle);
+      for (const T value : values) own.include(value, middle);
     }
-    for (; row < rows.n_rows; row += stride) summary.include(widen(rows.at(row, feature)), middle);
+    for (; row < rows.n_rows; row += stride) own.include(rows.at(row, feature), middle);
   }
+  Summary summary = own.summary();
   of_thread[threadIdx.x] = summary;
   __syncthreads();
   if (!exists || line > 0) return;

@@ -1,5 +1,6 @@
 """Sums each shard's pull on each fuzzy centre, by kernels that suit the shape and the values."""
 
+from ..._engine.footprint import FUSED_CLUSTERS, FUSED_FEATURES
 from ..arithmetic import Arithmetic
 from ..launch import WARP_SIZE
 from ..matrix import DenseMatrix, Matrix
@@ -23,5 +24,5 @@ def choose_pulls(rows: Matrix, n_clusters: int, arithmetic: Arithmetic) -> type[
         return NarrowPulls
     if not can_split:
         return Float64Pulls
-    fits_fused = n_features <= FusedPulls.MOST_FEATURES and n_clusters <= FusedPulls.MOST_CLUSTERS
+    fits_fused = n_features <= FUSED_FEATURES and n_clusters <= FUSED_CLUSTERS
     return FusedPulls if fits_fused else StoredPulls

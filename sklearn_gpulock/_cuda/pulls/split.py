@@ -76,7 +76,6 @@ class _SplitPulls(Pulls):
 class FusedPulls(_SplitPulls):
     """By `pull_fused` in `kernels/pull_split.cu`."""
 
-    MOST_FEATURES, MOST_CLUSTERS = 64, 256
     _FEWEST_TILES = 4
 
     def _set_up(self) -> tuple[int, int, list[slice]]:
