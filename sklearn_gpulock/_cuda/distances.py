@@ -23,7 +23,7 @@ from .matrix import DenseMatrix, Matrix, describe_centers
 from .sparse import ROWS_PER_BLOCK, SparseMatrix
 from .transfer import download
 
-_THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 8
+_THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 16
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
@@ -92,9 +92,8 @@ class DistanceBatches:
 
     def distances(self, to_host: bool) -> DeviceArray:
         if self._is_narrow:
-            return self._write(
-                Kernel.of("transform.cu", "write_distances", self._batch_type), to_host
-            )
+            kernel = Kernel.of("transform.cu", "write_distances", self._batch_type)
+            return self._write(kernel, to_host)
 
         def fill(batch: slice, part: DeviceArray) -> None:
             distance_launch(self._rows[batch], self._centers, part)()

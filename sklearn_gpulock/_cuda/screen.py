@@ -50,10 +50,9 @@ class ScreenShape(NamedTuple):
         if steps > 12:
             chunk_steps = ceil_div(steps, ceil_div(steps, 8))
             return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
-        fragments, warps = 2 if tile == 64 and steps <= 2 else 1, 16 if steps <= 8 else 12
-        return cls(
-            "WarpgroupProducts", steps, False, min(tile, 128), tile == 64, fragments, warps, 1
-        )
+        is_small, warps = tile == 64, 16 if steps <= 8 else 12
+        fragments = 2 if is_small and steps <= 2 else 1
+        return cls("WarpgroupProducts", steps, False, min(tile, 128), is_small, fragments, warps, 1)
 
     @property
     def is_lifted(self) -> bool:
@@ -75,13 +74,11 @@ class ScreenShape(NamedTuple):
 class PackedRows:
     """The fp16 copy of some rows."""
 
-    # Whole blocks of the packing kernel, and of every `ScreenShape`.
-    _ROW_MULTIPLE = 1536
-
     def __init__(self, rows: Matrix, frame: Struct, scale: float, chunk_steps: int) -> None:
         self.rows, self.frame, self.scale = rows, frame, scale
         self.n_steps = round_up(ceil_div(rows.shape[1], 16), chunk_steps)
-        padded_rows = round_up(len(rows), self._ROW_MULTIPLE)
+        # Whole blocks of the packing kernel, and of every `ScreenShape` with so many steps.
+        padded_rows = round_up(len(rows), 512 if self.n_steps <= 2 else 768)
         self.halves = cupy.empty((padded_rows, 16 * self.n_steps), np.float16)
         self._norms = cupy.empty(padded_rows, np.uint32)
         Launch(

@@ -15,10 +15,10 @@ import numpy as np
 
 from .._engine.protocols import Array, DeviceArray
 
-LEAST_BYTES = 2**23
+LEAST_BYTES = 2**24
 """A smaller copy is best left to the driver."""
 
-_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 2
+_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 4
 # Waking a thread takes as long as copying several megabytes.
 _MOST_THREADS, _BYTES_PER_THREAD = 16, 2**22
 
@@ -35,7 +35,7 @@ class _Lane:
         self._buffers.reverse()
         return np.ndarray(like.shape, dtype, self._buffers[0]), self._buffers[0].ptr
 
-    def send(self, source: Array, dtype: Any, target: Any) -> None:
+    def send(self, source: Array, dtype: Any, target: cupy.cuda.MemoryPointer) -> None:
         buffer, address = self.next_buffer(source, dtype)
         np.copyto(buffer, source, "unsafe")
         self.stream.synchronize()  # the other buffer is the next to be filled

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from .._engine.protocols import Array, DeviceArray
-from .._engine.survey import check_values
+from .._engine.survey import check_values, is_usable
 
 _DLPACK_GPU_TYPES = (2, 13)  # CUDA memory and CUDA managed memory
 
@@ -174,5 +174,6 @@ def check_centers(centers: Any, n_clusters: int, rows: Any) -> Array:
         raise ValueError(f"{mismatch} clusters {n_clusters}.")
     if checked.shape[1] != rows.shape[1]:
         raise ValueError(f"{mismatch} features of the data {rows.shape[1]}.")
-    check_values(np.maximum(checked.max(axis=0), -checked.min(axis=0)), rows.shape[0], "init")
+    if not is_usable(float(np.maximum(checked.max(), -checked.min())), *rows.shape):
+        check_values(np.abs(checked).max(axis=0), rows.shape[0], "init")
     return checked

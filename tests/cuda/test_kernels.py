@@ -102,7 +102,21 @@ def test_tables_from_centers_in_registers(dtype, d, k):
     for m in (2, 1.3):
         expected = fuzzy_reference.measure(X, X[:k], m)
         assert_allclose(model.set_params(m=m).predict_proba(X), expected.memberships, atol=1e-5)
+        assert_array_equal(model.predict_proba(X[k:]), model.predict_proba(X)[k:])
+        assert k > 1 or (model.predict_proba(X) == 1).all()
         assert_allclose(-model.score(X), expected.objective, rtol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e-9, 1e9, 1e17])
+@pytest.mark.parametrize(("d", "k"), [(3, 5), (20, 33), (20, 100)])
+def test_memberships_where_inverse_squares_leave_their_range(dtype, d, k, scale):
+    """At 1e-9 and 1e9, a warp holds rows on either side of the limit."""
+    rng = np.random.default_rng(0)
+    X = (scale * rng.normal(size=(3000, d)) * 10 ** rng.uniform(-2, 1, (3000, 1))).astype(dtype)
+    model = FuzzyCMeansLock(k, device="cuda")
+    model.cluster_centers_, model.n_features_in_ = X[:k].copy(), d
+    expected = fuzzy_reference.measure(X, X[:k], 2).memberships
+    assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
 @every_guard

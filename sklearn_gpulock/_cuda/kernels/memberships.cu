@@ -1,6 +1,14 @@
 // Memberships and validity measures, from the Euclidean distances of a batch of rows.
 #include "distance_batches.cuh"
 
+template <typename Share, typename V, typename Combine>
+__device__ V across_team(const Share& share, V value, Combine combine) {
+  for (int gap = 1; gap < share.team_size; gap *= 2) {
+    value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, gap));
+  }
+  return value;
+}
+
 // One row, as a lane of its team sees it.
 template <typename Real, typename Share>
 struct TeamRow {
@@ -11,15 +19,7 @@ struct TeamRow {
 
   __device__ TeamRow(const Share& share, Real exponent) : share(share), exponent(exponent) {
     share.for_each([&](Real distance) { nearest = min(nearest, distance); });
-    nearest = pooled(nearest, Least());
-  }
-
-  template <typename V, typename Combine>
-  __device__ V pooled(V value, Combine combine) const {
-    for (int gap = 1; gap < share.team_size; gap *= 2) {
-      value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, gap));
-    }
-    return value;
+    nearest = across_team(share, nearest, Least());
   }
 
   // A membership relative to the nearest centre's.
@@ -30,26 +30,48 @@ struct TeamRow {
   }
 };
 
+template <typename Real, typename Share, typename Part>
+__device__ Real sum_of(const Share& share, Part part) {
+  typename Share::Total sum = 0;
+  share.for_each([&](Real distance) { sum += part(distance); });
+  return across_team(share, sum, Sum());
+}
+
 template <typename T, typename Batch>
 __global__ void __launch_bounds__(THREADS)
 write_memberships(Batch batch, double m, T* memberships) {
   using Real = typename Batch::Real;
-  const auto write = [&](Real exponent) {
-    batch.for_each_row([&](Index number, bool exists, const typename Batch::Share& share) {
-      const TeamRow row(share, exponent);
-      typename Batch::Share::Total sum = 0;
-      share.for_each([&](Real distance) { sum += row.ratio(distance); });
-      const Real largest = reciprocal(Real(row.pooled(sum, Sum())));
-      if (!exists) return;
-      share.store(memberships, number,
-                  [&](Real distance) { return row.ratio(distance) * largest; });
-    });
+  using Share = typename Batch::Share;
+  const Real exponent = 2 / (m - 1);
+
+  const auto by_ratios = [&](Index number, bool is_wanted, const Share& share) {
+    const TeamRow row(share, exponent);
+    const auto ratio = [&](Real distance) { return row.ratio(distance); };
+    const Real largest = reciprocal(sum_of<Real>(share, ratio));
+    if (!is_wanted) return;
+    share.store(memberships, number, [&](Real distance) { return ratio(distance) * largest; });
   };
-  // In a copy of its own, m = 2 has no branch per distance, and works out each ratio once.
+
+  // For m = 2, 1 / d^2 needs no comparison with the nearest while it stays far within range.
+  const auto by_nearness = [&](Index number, bool exists, const Share& share) {
+    const auto nearness = [](Real distance) { return reciprocal(distance * distance); };
+    const Real sum = sum_of<Real>(share, nearness);
+    const bool is_in_range = Real(0x1p-60) < sum && sum < Real(0x1p60);
+    // Rounded up, so that a nearness which is the whole sum comes to exactly 1.
+    constexpr Real UP = sizeof(Real) == sizeof(float) ? 1 + 0x1p-22 : 1 + 0x1p-52;
+    const Real factor = reciprocal(sum) * UP;
+    if (exists && is_in_range) {
+      share.store(memberships, number, [&](Real distance) {
+        return fma_within_unit(nearness(distance), factor, Real(0));
+      });
+    }
+    if (!__all_sync(WHOLE_WARP, is_in_range)) by_ratios(number, exists && !is_in_range, share);
+  };
+
   if (m == 2) {
-    write(2);
+    batch.for_each_row(by_nearness);
   } else {
-    write(2 / (m - 1));
+    batch.for_each_row(by_ratios);
   }
 }
 
@@ -66,10 +88,10 @@ struct Quality {
       sum += ratio;
       squares += ratio * ratio;
     });
-    const Total largest = 1 / row.pooled(sum, Sum());
+    const Total largest = 1 / across_team(row.share, sum, Sum());
     const double nearest = row.nearest;
     return {nearest * nearest * (m == 2 ? largest : pow(double(largest), m - 1)),
-            row.pooled(squares, Sum()) * largest * largest};
+            across_team(row.share, squares, Sum()) * largest * largest};
   }
 };
 
@@ -82,8 +104,8 @@ struct Entropy {
       sum += ratio;
       logs += ratio > 0 ? ratio * log(ratio) : 0;
     });
-    sum = row.pooled(sum, Sum());
-    return {log(sum) - row.pooled(logs, Sum()) / sum, 0};
+    sum = across_team(row.share, sum, Sum());
+    return {log(sum) - across_team(row.share, logs, Sum()) / sum, 0};
   }
 };
 
@@ -96,8 +118,10 @@ struct Silhouette {
       n_nearest += distance == row.nearest;
       if (distance > row.nearest) second = min(second, distance);
     });
-    second = row.pooled(second, Least());
-    return {row.pooled(n_nearest, Sum()) > 1 ? 0 : (double(second) - row.nearest) / second, 0};
+    second = across_team(row.share, second, Least());
+    return {
+        across_team(row.share, n_nearest, Sum()) > 1 ? 0 : (double(second) - row.nearest) / second,
+        0};
   }
 };
 

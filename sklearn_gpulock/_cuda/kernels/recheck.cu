@@ -1,5 +1,6 @@
 // Labels the rows that the screen left in doubt, looking at their candidates only: first by
 // float32 direct differences, then, if two are still too close to call, by the exact distance.
+#include "doubts.cuh"
 #include "progress.cuh"
 #include "screen.cuh"
 

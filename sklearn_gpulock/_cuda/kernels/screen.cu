@@ -5,6 +5,7 @@
 #include "candidates.cuh"
 #include "products.cuh"
 #include "progress.cuh"
+#include "scores.cuh"
 
 // Rounds ahead at which a warp asks its rows into the L2 cache.
 constexpr int LOOK_AHEAD = 3;
@@ -102,6 +103,7 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
       lifts[r / 2] = LiftedNorm::of_rows(of_row(bounds.lift, r), of_row(bounds.lift, r + 1));
     }
 
+    // Where doubts are common, a grid's further candidates cost the recheck more than it saves.
     const bool doubts_are_rare = n_doubts < round * (GROUP_ROWS / 8);
     for (int tile = 0; tile < centers.n_tiles; ++tile) {
       const bool is_last_tile = tile == centers.n_tiles - 1;

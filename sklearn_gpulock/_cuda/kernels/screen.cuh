@@ -1,5 +1,5 @@
-// What packing, screening and rechecking agree on: the fp16 layouts, the error bound and the
-// note left about a doubtful row. docs/exactness.md derives the bound.
+// What packing, screening and rechecking agree on: the fp16 layouts and the error bound, which
+// docs/exactness.md derives.
 //
 // A centre's score for a row is |c|^2 / 2 - x.c, in the frame. The nearest has the lowest.
 // Some screens add a lift to all of a row's scores, so that none is negative.
@@ -135,54 +135,3 @@ __device__ RowBounds bounds_of(RowNorms row, const CenterExtremes& centers, int 
       is_bounded ? ((2.02f + 4 * summing) * error + float64_error) * (1 / zoom) : infinity();
   return {margin, margin < infinity() ? LIFT * row.norm() * reach : 0};
 }
-
-// Candidates are noted by stripe of 128 centres, of which each quarter scores 32.
-constexpr int STRIPE_CENTERS = 128;
-constexpr int STRIPE_SCORES = STRIPE_CENTERS / QUARTERS;
-
-// One quarter's candidates for one row, in constant space: score i may be one if bit i / 32 % 32
-// of `stripes` and bit i % 64 of `scores` are set. Folding only adds candidates.
-struct __align__(16) Doubt {
-  int row;
-  unsigned stripes;
-  unsigned long long scores;
-};
-
-// What a list holds of one row: a Doubt for each quarter.
-struct RowDoubts {
-  Doubt quarters[QUARTERS];
-
-  __device__ int row() const { return quarters[0].row; }
-  __device__ Doubt at(int quarter) const { return quarters[quarter]; }
-  __device__ void set(int quarter, Doubt doubt) { quarters[quarter] = doubt; }
-};
-
-// The same in half the room, if all centres lie in one stripe.
-struct ShortRowDoubts {
-  uint2 quarters[QUARTERS];  // the row and the scores
-
-  __device__ int row() const { return quarters[0].x; }
-  __device__ Doubt at(int quarter) const {
-    return {0, quarters[quarter].y != 0, quarters[quarter].y};
-  }
-  __device__ void set(int quarter, Doubt doubt) {
-    quarters[quarter] = make_uint2(doubt.row, doubt.stripes == 0 ? 0 : unsigned(doubt.scores));
-  }
-};
-
-// Each warp of the screen lists its doubtful rows apart, so none waits for a counter.
-template <bool ARE_SHORT>
-struct DoubtLists {
-  void* entries;  // [list][capacity]
-  int* lengths;
-  int capacity;
-
-  __device__ auto* entry(int list, int position) const {
-    const Index place = Index(list) * capacity + position;
-    if constexpr (ARE_SHORT) {
-      return static_cast<ShortRowDoubts*>(entries) + place;
-    } else {
-      return static_cast<RowDoubts*>(entries) + place;
-    }
-  }
-};
