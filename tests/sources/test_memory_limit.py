@@ -119,7 +119,9 @@ def test_nan_in_the_last_block_frees_the_memory(X):
     assert_streams_to_the_resident_fit(model, X)
 
 
-@pytest.mark.parametrize("step", ["_sum_rows", "_add_each"], ids=["in_a_block", "between_blocks"])
+@pytest.mark.parametrize(
+    "step", ["totals_under", "_add_each"], ids=["in_a_block", "between_blocks"]
+)
 def test_an_interrupt_frees_the_memory(X, step):
     model = KMeansLock(5, init=X[:5], max_iter=2, device="cuda")
     with (
