@@ -51,8 +51,9 @@ struct Candidates {
     const bool in_doubt = (__ballot_sync(WHOLE_WARP, wins) & own_row) == 0 && exists;
     const unsigned doubters = __ballot_sync(WHOLE_WARP, in_doubt);
     const int position = length + __popc(doubters & ((1u << lane_id()) - 1)) / QUARTERS;
-    if (in_doubt)
+    if (in_doubt) {
       lists.entry(list, position)->set(quarter_id(), {row, contends ? stripes : 0, scores});
+    }
     length += __popc(doubters) / QUARTERS;
   }
 };

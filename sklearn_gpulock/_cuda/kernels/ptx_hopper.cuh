@@ -89,12 +89,13 @@ __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned
 // in the layouts of multiply_add.
 template <bool ADDS = true, int WIDTH = 64, int N_LINES, bool OVER_LINES>
 __device__ void start_product(float* sums, uint4 a, SharedOperand<N_LINES, OVER_LINES> b) {
-  PRODUCT("f16.f16")
+  PRODUCT("f16.f16");
 }
 
 template <bool ADDS, int WIDTH, int N_LINES, bool OVER_LINES>
-__device__ void start_bfloat16_product(float* sums, uint4 a,
-                                       SharedOperand<N_LINES, OVER_LINES> b){PRODUCT("bf16.bf16")}
+__device__ void start_bfloat16_product(float* sums, uint4 a, SharedOperand<N_LINES, OVER_LINES> b) {
+  PRODUCT("bf16.bf16");
+}
 #undef EIGHT
 #undef INPUTS
 #undef PRODUCT
