@@ -110,11 +110,12 @@ class ScreenAssigner:
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._pieces = cupy.empty((n_tiles, n_chunks, shape.piece_bytes), np.uint8)
         self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
-        self._n_buffers = 2
+        # The norms' product reads them twice over, but compute-sanitizer expects a second set.
+        self._n_buffers, slack = 2, 16 * shape.tile_centers if shape.is_lifted else 0
         if card.has_warpgroups:
-            fitting = (card.shared_per_block - self._CONTROL_BYTES) // shape.piece_bytes
+            fitting = (card.shared_per_block - self._CONTROL_BYTES - slack) // shape.piece_bytes
             self._n_buffers = min(n_tiles * n_chunks, fitting, self._MOST_BUFFERS)
-        self._shared_bytes = self._n_buffers * shape.piece_bytes
+        self._shared_bytes = self._n_buffers * shape.piece_bytes + slack
         self._set_up_lists(n_clusters)
 
     def _set_up_lists(self, n_clusters: int) -> None:
