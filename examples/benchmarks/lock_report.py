@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import matplotlib.pyplot as plt
-from matplotlib.ticker import LogLocator
+from matplotlib.ticker import LogLocator, NullFormatter
 from tables import print_header, print_row
 
 # KMCUDA's update step on the same shapes, by number of clusters, measured on an H200.
@@ -42,6 +42,7 @@ def plot_update_step(study, mode, path):
         panel.grid(alpha=0.3)
     steps = (1, 2, 5) if mode == "moved rows" else (1,)
     panels[0].yaxis.set(major_locator=LogLocator(subs=steps), major_formatter="{x:,.0f}")
+    panels[0].yaxis.set_minor_formatter(NullFormatter())
     panels[0].set_ylabel(f"update step, \N{MICRO SIGN}s ({mode})")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.savefig(path, dpi=90)
