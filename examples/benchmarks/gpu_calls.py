@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import cupy
 from common import (
@@ -41,9 +42,7 @@ def iteration_ms(X, centers):
     """Time one iteration, as the difference between a whole fit and a fit of one."""
     whole = from_centers(KMeansLock, centers)
     single = from_centers(KMeansLock, centers).set_params(max_iter=1)
-    return (median_ms(lambda: whole.fit(X), 2) - median_ms(lambda: single.fit(X), 2)) / (
-        ITERATIONS - 1
-    )
+    return (median_ms(lambda: whole.fit(X)) - median_ms(lambda: single.fit(X))) / (ITERATIONS - 1)
 
 
 def seeding_ms(X, centers, init):
@@ -83,9 +82,10 @@ def predictions():
         model = from_centers(FuzzyCMeansLock, centers).set_params(max_iter=1).fit(X[:100_000])
         model.cluster_centers_ = from_centers(KMeansLock, centers).fit(X).cluster_centers_
         iteration = iteration_ms(X, centers)
-        predict, *tables = (
-            median_ms(lambda call=call, X=X: call(X), 7 if len(centers) <= 64 else 2)
-            for call in (model.predict, model.transform, model.predict_proba)
+        predict = median_ms(partial(model.predict, X), 15)
+        tables = (
+            median_ms(partial(call, X), 15 if len(centers) <= 64 else 2)
+            for call in (model.transform, model.predict_proba)
         )
         least = (X.nbytes + 4 * len(X) * len(centers)) / bytes_per_ms
         shares = (f"{least / each:.0%}" for each in tables)

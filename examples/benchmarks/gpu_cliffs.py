@@ -47,5 +47,5 @@ if __name__ == "__main__":
     print(f"{card_name()}: {BASE} takes {base_ms:.1f} ms and {base_megabytes} MB beyond X")
     print_header("Change", "ms", "Times what its work predicts", "MB beyond X")
     for name, fit, work in cases():
-        time = median_ms(fit, 1)
+        time = median_ms(fit, 3)
         print_row(name, time, time / (work * base_ms), peak_megabytes(fit))

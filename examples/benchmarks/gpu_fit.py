@@ -61,17 +61,17 @@ def measure(name, ceilings):
     """Return a workload's row of each of the three tables."""
     X, centers = load(name)
     rows, start = torch.from_dlpack(X), torch.as_tensor(centers, device="cuda")
-    model = from_centers(KMeansLock, centers)
+    model, repeats = from_centers(KMeansLock, centers), 3 if X.nbytes > 1e9 else 11
 
-    ours = median_ms(lambda: model.fit(X), 7)
+    ours = median_ms(lambda: model.fit(X), repeats)
     wrong = count_mislabelled(X, model.cluster_centers_, model.labels_)
-    peers = {run: median_ms(lambda run=run: run(rows, start), 3) for run in PEERS}
+    peers = {run: median_ms(lambda run=run: run(rows, start), repeats) for run in PEERS}
     fastest, floor = min(peers, key=peers.get), floor_ms(X, len(centers), ceilings)
     on_gpu = (ours, *peers.values(), peers[fastest] / ours, floor, ours / floor)
 
     host, wide, halves = X.get(), X.astype(np.float64), (rows.half(), start.half())
-    ours_from_host = median_ms(lambda: model.fit(host), 3)
-    peer_from_host = median_ms(lambda: from_numpy_and_back(fastest, host, start), 2)
+    ours_from_host = median_ms(lambda: model.fit(host), repeats)
+    peer_from_host = median_ms(lambda: from_numpy_and_back(fastest, host, start), repeats)
     in_float64 = median_ms(lambda: model.fit(wide), 2)
     other_inputs = (ours_from_host, peer_from_host, peer_from_host / ours_from_host)
     other_inputs += (in_float64, in_float64 / ours, median_ms(lambda: fastest(*halves), 2))

@@ -23,7 +23,8 @@ from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._cuda.assignment import label_rows
 from sklearn_gpulock._cuda.matrix import DenseMatrix
 from sklearn_gpulock._cuda.opening import open_rows
-from sklearn_gpulock._cuda.run import CudaDescent, choose_accumulator, label_dtype, new_board
+from sklearn_gpulock._cuda.progress import new_board
+from sklearn_gpulock._cuda.run import CudaDescent, choose_accumulator, label_dtype
 from sklearn_gpulock._cuda.turns import CenterTurns
 from sklearn_gpulock._engine.protocols import Fit
 from sklearn_gpulock._engine.set_up import survey_rows

@@ -87,5 +87,8 @@ class CpuRun:
         assert self._labels is not None, "there are no labels before the first sweep"
         return self._labels
 
+    def final_labels(self) -> None:
+        return None
+
     def resume(self, centers: Array, progress: Progress) -> None:
         self._centers, self._progress = centers, progress

@@ -143,6 +143,9 @@ class CpuSource:
     def nearest(self, centers: Array) -> Array:
         return self._with_zero_rows_first(self._labeller.nearest(centers))
 
+    def nearest_if_plain(self, centers: Array, frame: Frame) -> None:
+        return None
+
     def assess(self, centers: Array, known: Array | None) -> tuple[Array, Quality]:
         labels = self.nearest(centers) if known is None else self._with_zero_rows_first(known)
         ruler, is_used = self._rows.ruler(centers), np.zeros(len(centers), bool)

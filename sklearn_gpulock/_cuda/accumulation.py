@@ -19,7 +19,7 @@ from .launch import (
     part_of,
     round_up,
 )
-from .matrix import Matrix
+from .matrix import Matrix, bytes_as_read
 from .transfer import to_current_gpu
 
 THREADS = 256
@@ -118,7 +118,7 @@ class TableAccumulator:
             most_shards = min(most_shards, max(_MERGED_SHARDS, n_rows // _LARGEST_CHUNK))
         if rows.is_by_column:
             most_rows = min(
-                most_rows, max(32, _CACHED_BYTES // (resident * rows.nbytes // len(rows)))
+                most_rows, max(32, _CACHED_BYTES // (resident * bytes_as_read(rows) // len(rows)))
             )
         n_shards, chunk_rows = share_rows(n_rows, rows.width, most_shards, most_rows)
 

@@ -6,7 +6,8 @@ from itertools import chain, repeat
 from .._engine.protocols import Progress
 from .launch import Launch
 from .merging import merge
-from .run import CudaDescent, ProgressPlace, new_board
+from .progress import ProgressPlace, new_board
+from .run import CudaDescent
 
 _BOARD_RUNS, _MOST_TURNS = 32, 2
 # A look at the progress drains the queue, and an iteration queued in vain costs its launches.
@@ -23,8 +24,11 @@ class Advancer:
         self._places = chain.from_iterable(map(new_board, repeat(_BOARD_RUNS)))
         self._merged: dict[frozenset[int], list[Launch]] = {}
 
+    def forget_launches(self) -> None:
+        """Merged ones keep finished runs' memory alive."""
+        self._merged.clear()
+
     def place_for_a_run(self) -> ProgressPlace:
-        self._merged.clear()  # they keep finished runs' memory alive
         return next(self._places)
 
     def advance(self, runs: Sequence[CudaDescent], most_iterations: int) -> list[Progress]:
@@ -40,6 +44,8 @@ class Advancer:
                 )
             for launch in turns[ahead % _MOST_TURNS][runs[0].take_head_start() :]:
                 launch()
+        if is_long and not runs[0].fit.is_merged:
+            runs[0].prepare_to_end()
         boards = {id(run.place.board): run.place.board for run in runs}
         fetched = {key: board.get() for key, board in boards.items()}
         for run in runs:

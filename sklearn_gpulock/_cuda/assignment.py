@@ -6,7 +6,7 @@ from typing import Protocol
 import cupy
 import numpy as np
 
-from .._engine.protocols import DeviceArray
+from .._engine.protocols import Array, DeviceArray
 from .._engine.survey import Frame
 from .compiler import Kernel, current_card
 from .launch import (
@@ -17,12 +17,15 @@ from .launch import (
     as_rows,
     batches,
     ceil_div,
+    features_in_registers,
+    is_aligned,
     part_of,
-    round_up,
 )
-from .matrix import Matrix
-from .screen import PackedRows, ScreenAssigner, ScreenShape
+from .matrix import DenseMatrix, Matrix
+from .progress import is_raised, new_alarm
+from .screen import PackedRows, ScreenAssigner, ScreenShape, UncheckedRows
 from .sparse import SparseAssigner, SparseMatrix
+from .transfer import to_current_gpu
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _NARROW_WORK = 2**37
@@ -52,10 +55,7 @@ class Assigners:
         rows, n_features = self._rows, self._rows.shape[1]
         if isinstance(rows, SparseMatrix):
             return SparseAssigner(rows)
-        # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
-        # On few rows, so are the screen's two further launches.
-        most_products = 1024 if len(rows) <= _FEW_ROWS else 512
-        if n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= most_products):
+        if _is_narrow(rows, n_clusters):
             return NarrowAssigner(rows, self._frame_argument)
         shape = ScreenShape.choose(n_features, n_clusters, current_card().has_warpgroups)
         if self._packed is None:
@@ -63,6 +63,31 @@ class Assigners:
                 rows, self._frame_argument, self._frame.scale, shape.chunk_steps
             )
         return ScreenAssigner(self._packed, shape, n_clusters)
+
+
+def _is_narrow(rows: Matrix, n_clusters: int) -> bool:
+    # Up to 8 features an fp16 step is mostly padding. With few centres, reading X is the cost.
+    # On few rows, so are the screen's two further launches.
+    n_features, most_products = rows.shape[1], 1024 if len(rows) <= _FEW_ROWS else 512
+    return n_features <= 8 or (n_features <= 32 and n_features * n_clusters <= most_products)
+
+
+def label_unchecked_rows(rows: Matrix, frame: Frame, centers: Array) -> DeviceArray | None:
+    """Implement `Source.nearest_if_plain`, by kernels that raise an alarm at any other rows."""
+    if not isinstance(rows, DenseMatrix):
+        return None
+    assigner: Assigner
+    if _is_narrow(rows, len(centers)):
+        assigner = NarrowAssigner(rows, as_frame(frame), alarm := new_alarm())
+    else:
+        shape = ScreenShape.choose(rows.width, len(centers), current_card().has_warpgroups)
+        if shape.is_chunked or frame.is_collapsed or not is_aligned(rows.array, rows.dtype):
+            return None
+        alarm = new_alarm()
+        source = UncheckedRows(rows, as_frame(frame), frame.scale, shape.chunk_steps, alarm)
+        assigner = ScreenAssigner(source, shape, len(centers))
+    labels = label_rows(assigner, to_current_gpu(centers), len(rows))
+    return None if is_raised(alarm) else labels
 
 
 def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceArray:
@@ -76,10 +101,9 @@ def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceA
 class NarrowAssigner:
     _THREADS = 256
 
-    def __init__(self, rows: Matrix, frame: Struct) -> None:
-        self._rows, self._frame = rows, frame
-        n_features = rows.shape[1]
-        features = n_features if n_features <= 4 else round_up(n_features, 4)
+    def __init__(self, rows: Matrix, frame: Struct, alarm: DeviceArray | None = None) -> None:
+        self._rows, self._frame, self._alarm = rows, frame, alarm
+        features = features_in_registers(rows.shape[1])
         rows_per_thread = min(4, 32 // features)
         self._block_rows = self._THREADS * rows_per_thread
         self._kernel = Kernel.of(
@@ -100,6 +124,7 @@ class NarrowAssigner:
                 self._frame,
                 as_labels(part_of(labels, batch)),
                 progress,
+                self._alarm,
             )
             for batch in batches(len(labels), min(_NARROW_WORK // centers.size, 2**30))
         ]

@@ -10,6 +10,7 @@ import numpy as np
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 OPTIONS = ("--std=c++17", f"-I{KERNEL_FOLDER}")
+_C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "uint8": "unsigned char"}
 
 
 class Card(NamedTuple):
@@ -78,7 +79,7 @@ def template(name: str, *parameters: Any) -> str:
 
 def _spell(parameter: Any) -> str:
     if isinstance(parameter, np.dtype):
-        return {"float32": "float", "float64": "double", "int32": "int"}[parameter.name]
+        return _C_TYPES[parameter.name]
     return str(parameter).lower() if isinstance(parameter, bool) else str(parameter)
 
 

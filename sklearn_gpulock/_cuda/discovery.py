@@ -60,8 +60,9 @@ def room(gpu: int, wanted: int) -> int:
     with cupy.cuda.Device(gpu) as device:
         if limit := pool.get_limit():
             wanted = min(wanted, limit - pool.used_bytes())
-        free = device.mem_info[0]
-        wanted = min(wanted, free - min(_DRIVER_BYTES, free // 4) + pool.free_bytes())
+        if (in_pool := pool.free_bytes()) < wanted:  # asking the driver is slow
+            free = device.mem_info[0]
+            wanted = min(wanted, free - min(_DRIVER_BYTES, free // 4) + in_pool)
     return max(wanted, 0)
 
 

@@ -15,9 +15,9 @@ from .launch import (
     Struct,
     batches,
     ceil_div,
+    features_in_registers,
     filled,
     power_of_two_from,
-    round_up,
 )
 from .matrix import DenseMatrix, Matrix, describe_centers
 from .sparse import ROWS_PER_BLOCK, SparseMatrix
@@ -83,7 +83,7 @@ class DistanceBatches:
         n_features, shape = rows.shape[1], _tile_shape(rows, len(centers), self._dtype)
         self._is_narrow = self._is_direct and n_features * self._dtype.itemsize <= _NARROW_BYTES
         if self._is_narrow:
-            features = n_features if n_features <= 4 else round_up(n_features, 4)
+            features = features_in_registers(n_features)
             self._batch_type = template("NarrowBatch", *shape[:2], features, shape[-1])
         elif self._is_direct:
             self._batch_type = template("DirectBatch", *shape)

@@ -105,17 +105,22 @@ def _pack(argument: Any) -> bytes:
     return struct.pack("Q", 0 if argument is None else argument.data.ptr)
 
 
+def is_aligned(matrix: DeviceArray, dtype: Any = None) -> bool:
+    """Say whether kernels can load four features at once, as `dtype`."""
+    row_bytes, feature_bytes = matrix.strides
+    return bool(
+        feature_bytes == matrix.itemsize == (matrix if dtype is None else dtype).itemsize
+        and matrix.shape[1] % 4 == 0
+        and (row_bytes | matrix.data.ptr) % 16 == 0
+    )
+
+
 def as_rows(matrix: DeviceArray, dtype: Any = None) -> Struct:
     """Describe a matrix as the `Rows` of `kernels/rows.cuh`, which are read as `dtype`."""
     n_rows, n_features = matrix.shape
     (row_bytes, feature_bytes), size = matrix.strides, matrix.itemsize
-    is_aligned = (
-        feature_bytes == size == (size if dtype is None else dtype.itemsize)
-        and n_features % 4 == 0
-        and (row_bytes | matrix.data.ptr) % 16 == 0
-    )
     strides = (row_bytes // size, feature_bytes // size)
-    return Struct("Pqqqiii", matrix, n_rows, *strides, n_features, is_aligned, size)
+    return Struct("Pqqqiii", matrix, n_rows, *strides, n_features, is_aligned(matrix, dtype), size)
 
 
 def as_labels(labels: DeviceArray) -> Struct:
@@ -146,6 +151,11 @@ def ceil_div(numerator: int, denominator: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def features_in_registers(n_features: int) -> int:
+    """Return the `FEATURES` of a kernel for short rows, as `Rows::with_features` expects it."""
+    return n_features if n_features <= 4 else round_up(n_features, 4)
 
 
 def power_of_two_from(value: int) -> int:

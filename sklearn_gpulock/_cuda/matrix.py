@@ -22,10 +22,6 @@ class Matrix(Protocol):
     @property
     def argument(self) -> Struct: ...
 
-    @property
-    def nbytes(self) -> int:
-        """The size of the values as they are read."""
-
     def __len__(self) -> int: ...
 
     def __getitem__(self, batch: slice) -> Self: ...
@@ -49,10 +45,6 @@ class DenseMatrix:
     def argument(self) -> Struct:
         return as_rows(self.array, self.dtype)
 
-    @property
-    def nbytes(self) -> int:
-        return len(self) * self.width * int(self.dtype.itemsize)
-
     def __len__(self) -> int:
         return int(self.shape[0])
 
@@ -64,6 +56,10 @@ class DenseMatrix:
         self, centers: DeviceArray, progress: DeviceArray | None
     ) -> tuple[Struct, list[Launch]]:
         return as_rows(centers), []
+
+
+def bytes_as_read(rows: Matrix) -> int:
+    return len(rows) * rows.width * int(rows.dtype.itemsize)
 
 
 def describe_centers(rows: Matrix, centers: DeviceArray) -> Struct:

@@ -15,9 +15,9 @@ _THREADS = 256
 
 def _team(rows: Matrix) -> int:
     """Return how many lanes share a row, each with at least four loads of four features."""
-    if not isinstance(rows, DenseMatrix) or rows.is_by_column or rows.width < 64:
+    if not isinstance(rows, DenseMatrix) or rows.width < 64:
         return 1
-    return 4 if rows.width < 128 else 8
+    return 4 if rows.width < 128 or rows.is_by_column else 8
 
 
 def _measure(

@@ -1,9 +1,9 @@
 """One descent on the GPU. The host only queues launches and now and then reads the progress."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
 
 import cupy
 import numpy as np
@@ -16,38 +16,16 @@ from .assignment import Assigner
 from .compiler import Kernel
 from .launch import WARP_SIZE, Launch, Struct, as_rows, ceil_div, filled, round_up
 from .matrix import DenseMatrix, Matrix
+from .progress import PROGRESS, ProgressPlace
 from .pulls import Pulls
+from .scattering import ScatterAccumulator, table_width
 from .segments import SegmentAccumulator
 from .transfer import download, to_current_gpu, upload
 from .turns import CenterTurns
 
-PROGRESS = np.dtype(
-    [
-        ("shift", np.float64),
-        ("status", np.int32),
-        ("n_iter", np.int32),
-        ("latest_move", np.int32),
-        ("kernel_scratch", np.int32, 3),
-    ]
-)
-"""The struct of `kernels/progress.cuh`."""
-
 _THREADS, _UPDATE_BLOCKS = 256, 1024
 _MOST_ITERATIONS = np.iinfo(np.int32).max
 _UNLABELLED = 0xFF
-
-
-class ProgressPlace(NamedTuple):
-    """Runs keep their progress side by side on a board, so that one copy fetches them all."""
-
-    board: DeviceArray
-    line: int
-    progress: DeviceArray
-
-
-def new_board(n_runs: int) -> Iterator[ProgressPlace]:
-    board = filled((n_runs, PROGRESS.itemsize), np.uint8)
-    return (ProgressPlace(board, line, board[line]) for line in range(n_runs))
 
 
 def choose_accumulator(
@@ -57,6 +35,8 @@ def choose_accumulator(
     strategy, lock = STRATEGIES[fit.lock_strategy], LOCK_TYPES[fit.lock_type]
     if strategy.table == "segments":
         return SegmentAccumulator(rows, weights, fit.n_clusters, grid)
+    if strategy.table == "shared_if_it_fits" and (width := table_width(rows, fit.n_clusters, grid)):
+        return ScatterAccumulator(rows, weights, fit.n_clusters, grid, width, fit.is_merged)
     return TableAccumulator(rows, weights, fit.n_clusters, grid, strategy, lock, fit.is_merged)
 
 
@@ -118,6 +98,9 @@ class CudaDescent:
         self._latest_sweep = self._queued
         for launch in self.launches()[self.take_head_start() : -1]:
             launch()
+
+    def prepare_to_end(self) -> None:
+        """Do on the host, while the GPU iterates, what would otherwise keep it waiting later."""
 
     def count_queued(self, n_iterations: int) -> None:
         """Note that so many of `launches` have been queued."""
@@ -182,7 +165,27 @@ class CudaRun(CudaDescent):
             ]
 
         super().__init__(turns, fit, place, accumulator, prepare_sweep)
-        self._head_start = len(head_start)
+        self._head_start, self._assigner = len(head_start), assigner
+        self._endings: dict[int, list[Launch]] = {}
+
+    @cached_property
+    def _final_labels(self) -> DeviceArray:
+        return cupy.empty(len(self._labels[0]), np.int32)
+
+    def _final_launches(self, turn: int) -> list[Launch]:
+        if turn not in self._endings:
+            centers = self._turns.centers[turn]
+            self._endings[turn] = self._assigner.launches(centers, self._final_labels, None)
+        return self._endings[turn]
+
+    def prepare_to_end(self) -> None:
+        for turn in range(self._n_turns):
+            self._final_launches(turn)
+
+    def final_labels(self) -> DeviceArray:
+        for launch in self._final_launches(self.turn):
+            launch()
+        return self._final_labels
 
     def totals(self) -> Array:
         return download(self._accumulator.totals)

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from .._engine.protocols import DeviceArray
-from .compiler import Kernel, current_card
+from .compiler import Kernel, current_card, template
 from .launch import (
     WARP_SIZE,
     Launch,
@@ -19,7 +19,7 @@ from .launch import (
     power_of_two_from,
     round_up,
 )
-from .matrix import Matrix
+from .matrix import Matrix, bytes_as_read
 
 # Rows x features x centres in one launch. It keeps a launch short enough for Ctrl-C.
 _SCREEN_WORK = 2**42
@@ -74,12 +74,15 @@ class ScreenShape(NamedTuple):
 class PackedRows:
     """The fp16 copy of some rows."""
 
+    struct, alarm = "PackedRows", None
+
     def __init__(self, rows: Matrix, frame: Struct, scale: float, chunk_steps: int) -> None:
         self.rows, self.frame, self.scale = rows, frame, scale
         self.n_steps = round_up(ceil_div(rows.shape[1], 16), chunk_steps)
         # Whole blocks of the packing kernel, and of every `ScreenShape` with so many steps.
         padded_rows = round_up(len(rows), 512 if self.n_steps <= 2 else 768)
         self.halves = cupy.empty((padded_rows, 16 * self.n_steps), np.float16)
+        self.nbytes: int = self.halves.nbytes
         self._norms = cupy.empty(padded_rows, np.uint32)
         Launch(
             Kernel.of("pack.cu", "pack_rows", rows.dtype),
@@ -94,6 +97,21 @@ class PackedRows:
         return Struct("PPi", part_of(self.halves, batch), part_of(self._norms, batch), self.n_steps)
 
 
+class UncheckedRows:
+    """Rows that the screen packs as it reads them. Unless they are plain, it raises the alarm."""
+
+    nbytes = 0
+
+    def __init__(
+        self, rows: Matrix, frame: Struct, scale: float, n_steps: int, alarm: DeviceArray
+    ) -> None:
+        self.rows, self.frame, self.scale, self.n_steps = rows, frame, scale, n_steps
+        self.struct, self.alarm = template("UncheckedRows", rows.dtype), alarm
+
+    def argument(self, batch: slice) -> Struct:
+        return Struct("SSP", self.rows[batch].argument, self.frame, self.alarm)
+
+
 class ScreenAssigner:
     """Implements `Assigner`."""
 
@@ -102,9 +120,11 @@ class ScreenAssigner:
     # Any row may be doubtful, so the room for the lists bounds the rows in a launch.
     _LISTS_BYTES = 160 * 2**20
 
-    def __init__(self, packed: PackedRows, shape: ScreenShape, n_clusters: int) -> None:
+    def __init__(
+        self, packed: PackedRows | UncheckedRows, shape: ScreenShape, n_clusters: int
+    ) -> None:
         self._packed, self._rows, self._shape = packed, packed.rows, shape
-        self._screen = Kernel.of("screen.cu", "screen", *shape)
+        self._screen = Kernel.of("screen.cu", "screen", packed.struct, *shape)
         self._block_rows = shape.warps * shape.warp_rows
         card, n_chunks = current_card(), packed.n_steps // shape.chunk_steps
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
@@ -120,7 +140,7 @@ class ScreenAssigner:
 
     def _set_up_lists(self, n_clusters: int) -> None:
         # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
-        spare = max(0, 3 * self._rows.nbytes // 4 - self._packed.halves.nbytes)
+        spare = max(0, 3 * bytes_as_read(self._rows) // 4 - self._packed.nbytes)
         most_rows = min(
             (self._LISTS_BYTES + spare) // self._shape.doubt_bytes,
             _SCREEN_WORK // (self._rows.shape[1] * n_clusters),
@@ -136,16 +156,18 @@ class ScreenAssigner:
         self._lists = Struct("PPi", doubts, cupy.empty(n_lists, np.int32), capacity)
 
         # A lane reads four features at a time, and a team at most a cache line.
-        n_features = self._rows.shape[1]
-        team = 2 if n_features <= 16 else 4 if n_features <= 64 else 8
-        # In column order each pass over a row goes all the way to memory.
-        at_once = 3 if self._rows.is_by_column else 1
+        n_features, is_by_column = self._rows.shape[1], self._rows.is_by_column
+        team = 2 if n_features <= 16 else 4 if n_features <= 64 or is_by_column else 8
+        # A pass over a long row is worth sharing. In column order each goes all the way to memory.
+        at_once = 4 if n_features > 64 or is_by_column else 1
         self._recheck = Kernel.of(
             "recheck.cu", "recheck", self._rows.dtype, team, at_once, self._shape.has_one_tile
         )
         resident = self._recheck.resident_blocks(self._RECHECK_WARPS * WARP_SIZE)
-        three_waves = ceil_div(3 * resident * self._RECHECK_WARPS, n_lists)
-        self._rechecks_per_list = min(three_waves, ceil_div(capacity * team, WARP_SIZE))
+        # With more waves, each covers a narrower band of rows, whose columns then share pages.
+        waves = 6 if is_by_column else 3
+        in_waves = ceil_div(waves * resident * self._RECHECK_WARPS, n_lists)
+        self._rechecks_per_list = min(in_waves, ceil_div(capacity * team, WARP_SIZE))
 
     def launches(
         self,
@@ -198,7 +220,8 @@ class ScreenAssigner:
                 self._packed.scale,
                 self._lists,
                 as_labels(part_of(labels, batch)),
-                progress,
+                # With values that are not finite, it would try every centre for every row.
+                progress if self._packed.alarm is None else self._packed.alarm,
             )
             launches += [screen, recheck]
         return launches

@@ -22,7 +22,7 @@ from .._engine.weights import HostWeights
 from . import measures
 from .advancing import Advancer
 from .arithmetic import choose_arithmetic, float32_serves
-from .assignment import Assigner, Assigners, label_rows
+from .assignment import Assigner, Assigners, label_rows, label_unchecked_rows
 from .cover import CudaCover, Masses, potentials
 from .distances import DistanceBatches
 from .matrix import Matrix
@@ -114,12 +114,14 @@ class CudaSource(ABC):
         return download(nearest), measures.own_distances(askers, hosts, nearest)
 
     def start(self, centers: Array, fit: Fit) -> CudaRun:
-        place = self._advancer.place_for_a_run()
+        self._advancer.forget_launches()
         assigner = self._new_assigner(fit.n_clusters)  # the GPU packs while the rest is set up
+        place = self._advancer.place_for_a_run()
         return CudaRun(self._rows, self._weights, centers, fit, place, assigner)
 
     def start_fuzzy(self, centers: Array, fit: Fit) -> CudaFuzzyRun:
         assert fit.m is not None, "a fuzzy fit has an exponent"
+        self._advancer.forget_launches()
         place = self._advancer.place_for_a_run()
         self._forget_assigners()  # their fp16 copy makes room for the split one
         arithmetic = choose_arithmetic(fit.m, fit.survey, self.weights.span, centers)
@@ -132,6 +134,10 @@ class CudaSource(ABC):
 
     def nearest(self, centers: Array) -> DeviceArray:
         return self._with_blank_rows(self._nearest(centers))
+
+    def nearest_if_plain(self, centers: Array, frame: Frame) -> DeviceArray | None:
+        labels = label_unchecked_rows(self._rows, frame, centers)
+        return None if labels is None else self._with_blank_rows(labels)
 
     def _nearest(self, centers: Array) -> DeviceArray:
         assigner = self._idle_assigner(len(centers))

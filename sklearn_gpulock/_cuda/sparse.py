@@ -46,10 +46,6 @@ class SparseMatrix:
     def argument(self) -> Struct:
         return Struct("PPPqi", self.values, self._features, self._starts, *self.shape)
 
-    @property
-    def nbytes(self) -> int:
-        return len(self) * self.width * int(self.dtype.itemsize)
-
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -15,12 +15,12 @@ import numpy as np
 
 from .._engine.protocols import Array, DeviceArray
 
-LEAST_BYTES = 2**24
+LEAST_BYTES = 2**23
 """A smaller copy is best left to the driver."""
 
-_BUFFER_BYTES, _FEWEST_PIECES = 2**23, 4
+_BUFFER_BYTES, _FEWEST_PIECES, _LEAST_PIECE_BYTES = 2**23, 4, 2**21
 # Waking a thread takes as long as copying several megabytes.
-_MOST_THREADS, _BYTES_PER_THREAD = 16, 2**22
+_MOST_THREADS, _BYTES_PER_THREAD = 16, 3 * 2**20
 
 
 class _Lane:
@@ -79,7 +79,8 @@ def _in_pieces(on_gpu: DeviceArray, copy: Callable[[_Lane, slice], None]) -> Non
     pool, most_threads, lanes = _workers()
     n_threads = max(1, min(most_threads, on_gpu.nbytes // _BYTES_PER_THREAD))
     # Several pieces each, so that a thread fills one buffer while the other travels.
-    size = min(on_gpu.nbytes // (_FEWEST_PIECES * n_threads), _BUFFER_BYTES)
+    size = on_gpu.nbytes // (_FEWEST_PIECES * n_threads)
+    size = min(max(size, _LEAST_PIECE_BYTES), _BUFFER_BYTES)
     lines = max(1, size * len(on_gpu) // on_gpu.nbytes)
     # Whoever is free takes the next piece, as some threads wake late or share a core.
     starts, gpu = iter(range(0, len(on_gpu), lines)), on_gpu.device.id

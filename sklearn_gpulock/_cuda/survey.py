@@ -37,7 +37,8 @@ def gather_rows(rows: DenseMatrix, chosen: Array) -> DeviceArray:
 
 def summarize(rows: DenseMatrix, origin: Array) -> Callable[[], FeatureSummary]:
     n_rows, n_features = rows.shape
-    strips = ceil_div(n_features, _THREADS)
+    has_long_columns = rows.is_by_column and n_rows > _THREADS  # a block then reads along one
+    strips = n_features if has_long_columns else ceil_div(n_features, _THREADS)
     width = ceil_div(n_features, strips)
     blocks = current_card().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     n_shards = min(ceil_div(blocks, strips), ceil_div(n_rows, _THREADS // width))

@@ -54,10 +54,20 @@ class Grid:
 
     def row_digits(self, rows: NDArray[Any], weights: Floats | None) -> Words:
         """Return what each dense row adds to its cluster's totals."""
-        extended = np.ones((len(rows), len(self.scales)))
-        extended[:, :-1] = rows
-        column = None if weights is None else weights[:, np.newaxis]
-        return np.stack(self.digits(extended, self.scales, column), axis=1)
+        if weights is not None:
+            extended = np.ones((len(rows), len(self.scales)))
+            extended[:, :-1] = rows
+            return np.stack(self.digits(extended, self.scales, weights[:, np.newaxis]), axis=1)
+        # The same in fewer passes, and with one temporary array where there is one word.
+        digits = np.empty((len(rows), self.n_words, len(self.scales)), np.int64)
+        digits[:, :, -1] = [self.scales[-1]] + [0] * (self.n_words - 1)
+        scaled = rows * self.scales[:-1]
+        for word in range(self.n_words):
+            if word:
+                scaled -= digits[:, word - 1, :-1]
+                scaled *= 2.0**self.digit_bits
+            np.rint(scaled, out=digits[:, word, :-1], casting="unsafe")
+        return digits
 
     def cluster_weights(self, totals: Words) -> Floats:
         """Return each cluster's weight. An empty cluster's is exactly 0."""

@@ -107,13 +107,20 @@ def _predict(problem: Problem, gpu: Gpu) -> tuple[str, float, bool]:
     return fastest, seconds[fastest], merged < alone and problem.n_rows <= _MOST_MERGED_ROWS
 
 
+@lru_cache(maxsize=256)
+def _wishes(problem: Problem, gpu: int, merging_pays: bool) -> tuple[int, int, int]:
+    """Return the bytes of one run and of each further one, and how many of those are wanted."""
+    further_runs = 0
+    if merging_pays and problem.work.max_iter > 0:
+        further_runs = min(_MOST_MERGED_RUNS - 1, _MERGED_BYTES // usual_run_bytes(problem))
+    return resident_bytes(problem, gpu), further_run_bytes(problem), further_runs
+
+
 def _fit_in_memory(
     problem: Problem, gpu: int, merging_pays: bool, machine: Machine
 ) -> tuple[int, Streaming | None, str]:
     """Return how many runs to merge, how to stream if that is needed, and a clause that says so."""
-    needed, per_run = resident_bytes(problem, gpu), further_run_bytes(problem)
-    affordable = _MERGED_BYTES // usual_run_bytes(problem)
-    further_runs = min(_MOST_MERGED_RUNS - 1, affordable) if merging_pays else 0
+    needed, per_run, further_runs = _wishes(problem, gpu, merging_pays)
     room = machine.room(gpu, needed + further_runs * per_run)
     if room >= needed:
         return 1 + (room - needed) // per_run, None, ""

@@ -177,6 +177,9 @@ class Run(Descent, Protocol):
     def labels(self) -> DeviceArray | None:
         """Return the int32 labels of the latest sweep, or None if the run keeps none."""
 
+    def final_labels(self) -> DeviceArray | None:
+        """Label the rows by the centres of a stopped run, or leave it to the source with None."""
+
     def resume(self, centers: Array, progress: Progress) -> None:
         """Finish an iteration that an empty cluster paused."""
 
@@ -254,6 +257,13 @@ class Source(Protocol):
 
     def nearest(self, centers: Array) -> DeviceArray:
         """Return each row's exact label, as int32."""
+
+    def nearest_if_plain(self, centers: Array, frame: Frame) -> DeviceArray | None:
+        """Return what `nearest` would, if one pass can check the values too and finds them plain.
+
+        They are if all lie within `2 ** 65` of a centre in the frame, and the frame suits them.
+        This needs no `prepare`.
+        """
 
     def assess(self, centers: Array, labels: DeviceArray | None) -> tuple[DeviceArray, Quality]:
         """Label the rows and sum weighted float64 direct differences, to repeatable bits."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .fixed_point import choose_grid
-from .protocols import Array, Source, Survey
-from .survey import Sample, check_values, frame_around, is_usable, sample_rows
+from .protocols import Array, DeviceArray, Source, Survey
+from .survey import Frame, Sample, check_values, frame_around, is_usable, sample_rows
 
 # Enough to tell the size of the rows to within a factor that only speed depends on.
 _FEW_ROWS = 16
@@ -29,14 +29,38 @@ def survey_rows(source: Source) -> Survey:
     return survey
 
 
+def label_new_rows(source: Source, centers: Array) -> DeviceArray:
+    """Check the values and label the rows, in one pass if the source can."""
+    frame = frame_around(centers)
+    # float32 has no value that is too large.
+    reach = 0.0 if centers.itemsize == 4 else 2 * float(np.abs(centers).max()) + 2**65 / frame.scale
+    labels = source.nearest_if_plain(centers, frame) if is_usable(reach, *source.shape) else None
+    if labels is None:
+        _prepare_to_label(source, centers, frame, source.peak()())
+        labels = source.nearest(centers)
+    return labels
+
+
 def set_up_prediction(source: Source, centers: Array, labels_rows: bool) -> None:
     """Check the values, and fit the screen around the centres."""
     wait_for_peak = source.peak()  # the device looks for it while the frame is worked out
-    frame = frame_around(centers) if labels_rows else Sample.of(centers).frame()
-    if not is_usable(peak := wait_for_peak(), *source.shape):
-        check_values(source.summarize(frame.origin)().largest, source.shape[0])
+    if labels_rows:
+        _prepare_to_label(source, centers, frame_around(centers), wait_for_peak())
+    else:
+        frame, peak = Sample.of(centers).frame(), wait_for_peak()
+        _check_peak(source, frame, peak)
+        source.prepare(frame, peak)
+
+
+def _prepare_to_label(source: Source, centers: Array, frame: Frame, peak: float) -> None:
+    _check_peak(source, frame, peak)
     # Rows that may reach far beyond the centres are worth a look, which costs a trip to the device.
-    if labels_rows and peak * frame.scale > _PLAIN_REACH:
+    if peak * frame.scale > _PLAIN_REACH:
         few_rows = source.take(sample_rows(source.shape[0])[:_FEW_ROWS])
         frame = frame_around(centers, Sample(few_rows).frame())
     source.prepare(frame, peak)
+
+
+def _check_peak(source: Source, frame: Frame, peak: float) -> None:
+    if not is_usable(peak, *source.shape):
+        check_values(source.summarize(frame.origin)().largest, source.shape[0])

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 SAMPLE_SIZE = 128
+_CENTERS_TO_JUDGE_BY = 32
 # With fewer values off the median, an outlier could be the typical one.
 _FEWEST_DEVIATIONS = 8
 _GOLDEN_STEPS = np.arange(1, SAMPLE_SIZE + 1) * (math.sqrt(5) - 1) / 2 % 1
@@ -64,7 +64,7 @@ class FeatureSummary(NamedTuple):
 
     def mean_variance(self, n_rows: int) -> float:
         variances = self.squared_deviation / n_rows - (self.deviation / n_rows) ** 2
-        return max(float(variances.mean()), 0.0)
+        return max(float(variances.sum()) / len(variances), 0.0)
 
 
 def sample_rows(n_rows: int) -> NDArray[np.int64]:
@@ -78,63 +78,67 @@ class Sample:
     """Describes a few dense or CSR rows."""
 
     def __init__(self, rows: Any) -> None:
-        self.origin = np.zeros(rows.shape[1], rows.dtype)
-        """Each feature's median."""
-        self._used: Any = slice(None)
-        if sparse.issparse(rows):
+        self._n_features, self._used = rows.shape[1], None
+        if not isinstance(rows, np.ndarray):
             self._used = np.unique(rows.indices)
             rows = rows[:, self._used].toarray()
-        self._values, by_feature = rows, np.array(rows.T, order="C")
-        by_feature.sort(axis=1)
-        self.origin[self._used] = by_feature[:, (len(rows) - 1) // 2]
+        self._values, self._by_feature = rows, rows.T.copy()
+        self._by_feature.sort(axis=1)
+        self._medians = self._by_feature[:, (len(rows) - 1) // 2].copy()
+        self.origin = self._for_all_features(self._medians)
+        """Each feature's median."""
 
     @classmethod
     def of(cls, rows: NDArray[Any]) -> "Sample":
-        return cls(rows if len(rows) <= SAMPLE_SIZE else rows[sample_rows(len(rows))])
+        """Describe enough of some centres to build a frame, on which only speed depends."""
+        if len(rows) <= _CENTERS_TO_JUDGE_BY:
+            return cls(rows)
+        return cls(rows[(_GOLDEN_STEPS[:_CENTERS_TO_JUDGE_BY] * len(rows)).astype(np.int64)])
 
-    def radii(self) -> NDArray[np.float64]:
-        """Return each row's largest distance from the origin along a feature."""
-        radii: NDArray[np.float64] = self._deviations.max(axis=1, initial=0)
-        return radii
+    @cached_property
+    def radii(self) -> list[float]:
+        """Each row's largest distance from the origin along a feature, from least to largest."""
+        radii = np.maximum.reduce(_distances(self._values, self._medians), axis=1, initial=0)
+        radii.sort()
+        ordered: list[float] = radii.tolist()
+        return ordered
 
     def frame(self) -> Frame:
-        radii = np.sort(self.radii())
-        radius = radii[len(radii) - 1 - np.count_nonzero(radii) // 2]
+        radii = self.radii
+        radius = radii[len(radii) - 1 - (len(radii) - radii.count(0)) // 2]
         limit = _SCALE_EXPONENT_LIMIT[self.origin.itemsize]
         return Frame(self.origin, 2.0 ** min(max(2 - math.frexp(radius)[1], -limit), limit))
 
     def spread(self) -> NDArray[np.float64]:
         """Return each feature's median of non-zero distances to the origin, or 0 if too few."""
-        spread = np.zeros(len(self.origin))
-        spread[self._used] = _median_above_zero(self._deviations.T, _FEWEST_DEVIATIONS)
-        return spread
+        ordered = _distances(self._by_feature, self._medians[:, np.newaxis])
+        ordered.sort(axis=1)
+        counts = np.add.reduce(ordered != 0, axis=1)
+        medians = ordered[np.arange(len(ordered)), ordered.shape[1] - 1 - counts // 2]
+        medians[counts < _FEWEST_DEVIATIONS] = 0
+        return self._for_all_features(medians.astype(np.float64))
 
-    @cached_property
-    def _deviations(self) -> NDArray[np.float64]:
-        with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
-            deviations: NDArray[np.float64] = np.abs(
-                self._values - self.origin[self._used], dtype=np.float64
-            )
-        return deviations
+    def _for_all_features(self, of_used: NDArray[Any]) -> NDArray[Any]:
+        if self._used is None:
+            return of_used
+        values = np.zeros(self._n_features, of_used.dtype)
+        values[self._used] = of_used
+        return values
+
+
+def _distances(values: NDArray[Any], medians: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(invalid="ignore", over="ignore"):  # `check_values` names these afterwards
+        gaps: NDArray[Any] = values - medians
+    return np.abs(gaps, out=gaps)
 
 
 def frame_around(centers: NDArray[Any], rows: Frame | None = None) -> Frame:
     """Return a frame around final centres that holds the rows too, if theirs is given."""
     sample = Sample.of(centers)
-    frame = sample.frame()
+    frame, radii = sample.frame(), sample.radii
     rows = rows or frame
-    is_near = sample.radii() < _COLLAPSED_RADIUS / rows.scale
-    is_collapsed = len(centers) > 1 and 2 * int(is_near.sum()) > len(is_near)
+    is_collapsed = len(centers) > 1 and radii[len(radii) // 2] < _COLLAPSED_RADIUS / rows.scale
     return Frame(frame.origin, min(frame.scale, rows.scale), is_collapsed)
-
-
-def _median_above_zero(values: NDArray[Any], fewest: int) -> NDArray[Any]:
-    """Return the lower median of each row's positive values, or 0 if it has under `fewest`."""
-    ordered = np.array(values, order="C")
-    ordered.sort(axis=1)
-    counts = np.count_nonzero(ordered, axis=1)
-    medians = ordered[np.arange(len(ordered)), ordered.shape[1] - 1 - counts // 2]
-    return np.where(counts >= fewest, medians, 0.0)
 
 
 def is_usable(peak: float, n_rows: int, n_features: int) -> bool:

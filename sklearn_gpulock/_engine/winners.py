@@ -41,7 +41,8 @@ class LowestInertia:
         source, best, centers = self._source, self._best, run.centers()
         # A shift of 0 may have underflowed, so only settled labels vouch for unmoved centres.
         unmoved = progress.status == Status.LABELS_SETTLED and progress.shift == 0
-        labels, quality = source.assess(centers, cast(Run, run).labels() if unmoved else None)
+        known = cast(Run, run).labels() if unmoved else cast(Run, run).final_labels()
+        labels, quality = source.assess(centers, known)
         # The same partition under other names can differ in inertia by rounding alone.
         if best is None or (
             quality.inertia < best.quality.inertia

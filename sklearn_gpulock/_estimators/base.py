@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._engine.caller import warn_caller
 from .._engine.protocols import Array, Source
-from .._engine.set_up import set_up_prediction
+from .._engine.set_up import label_new_rows, set_up_prediction
 from .._engine.winners import Clustering
 from .batches import fit_batch
 from .callbacks import CallbackSupportMixin, has_callbacks, hook_data, report_fit
@@ -155,8 +155,8 @@ class CenterClusterer(
         labels : int32 array of shape (n_samples,)
             It lives where `X` does.
         """
-        with self._open_fitted(X, labels_rows=True) as (source, centers):
-            return in_kind_of(X, source.nearest(centers))
+        with self._open_unchecked(X) as (source, centers):
+            return in_kind_of(X, label_new_rows(source, centers))
 
     def transform(self, X: Any) -> Any:
         """Compute the Euclidean distance from each row to each centre.
@@ -203,8 +203,15 @@ class CenterClusterer(
     def _open_fitted(
         self, X: Any, sample_weight: Any = None, labels_rows: bool = False
     ) -> Iterator[tuple[Source, Array]]:
+        with self._open_unchecked(X, sample_weight) as (source, centers):
+            set_up_prediction(source, centers, labels_rows)
+            yield source, centers
+
+    @contextmanager
+    def _open_unchecked(self, X: Any, sample_weight: Any = None) -> Iterator[tuple[Source, Array]]:
         """Open `X` beside the centres, both in the wider of their two dtypes."""
-        check_is_fitted(self)
+        if "cluster_centers_" not in vars(self):  # the check takes as long as a small GPU job
+            check_is_fitted(self)
         check_parameters(self, ["device"])
         rows = check_rows(self, X, reset=False)
         weights = check_weights(sample_weight, rows.shape[0])
@@ -213,7 +220,6 @@ class CenterClusterer(
         is_spherical = self._is_spherical()
         placement = place_prediction(rows, dtype, len(centers), is_spherical, self.device)
         with open_source(placement, rows, weights, dtype, is_spherical) as source:
-            set_up_prediction(source, centers, labels_rows)
             yield source, centers
 
     @property

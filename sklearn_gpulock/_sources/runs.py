@@ -94,6 +94,9 @@ class BlockRun(BlockDescent[Array]):
     def labels(self) -> None:
         return None
 
+    def final_labels(self) -> None:
+        return None
+
     def resume(self, centers: Array, progress: Progress) -> None:
         self._centers, self._progress = centers, progress
 

@@ -103,6 +103,9 @@ class BlockSource:
     def nearest(self, centers: Array) -> DeviceArray:
         return self._blocks.tabulate(methodcaller("nearest", centers), None, np.int32)
 
+    def nearest_if_plain(self, centers: Array, frame: Frame) -> None:
+        return None
+
     def assess(self, centers: Array, known: DeviceArray | None) -> tuple[DeviceArray, Quality]:
         label, measure = methodcaller("nearest", centers), partial(_quality, centers)
         labels, qualities = self._blocks.label(label, measure)

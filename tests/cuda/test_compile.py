@@ -31,8 +31,10 @@ def for_reals(*templates):
 
 def screens(has_warpgroups):
     shapes = [(16, 64), (64, 256), (192, 512), (768, 4096)]
-    chosen = (ScreenShape.choose(d, k, has_warpgroups) for d, k in shapes)
-    return [Kernel.of("screen.cu", "screen", *shape).expression for shape in chosen]
+    chosen = [ScreenShape.choose(d, k, has_warpgroups) for d, k in shapes]
+    cases = [("UncheckedRows<float>", *chosen[0]), ("UncheckedRows<double>", *chosen[1])]
+    cases += [("PackedRows", *shape) for shape in chosen]
+    return [Kernel.of("screen.cu", "screen", *case).expression for case in cases]
 
 
 INSTANCES = {
@@ -75,7 +77,11 @@ INSTANCES = {
     ],
     "pull_sparse.cu": ["find_gains<Square>", "pull_sparse<float, Power>", "merge_pulls<Square>"],
     "pull_split.cu": ["pull_fused<Square, 2>", "pull_stored<Power, 3, Multiplier::Warp>"],
-    "recheck.cu": ["recheck<float, 2, 1, true>", "recheck<double, 8, 3, false>"],
+    "recheck.cu": ["recheck<float, 2, 1, true>", "recheck<double, 8, 4, false>"],
+    "scatter.cu": [
+        "scatter_moves<double, 2, 4, int>",
+        "scatter_moves<float, 1, 32, unsigned char>",
+    ],
     "screen.cu": screens(has_warpgroups=False),
     "seeding.cu": ["weigh_candidates<float, 8, 4>", "draw_candidates<double>"],
     "segments.cu": [

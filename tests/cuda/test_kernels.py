@@ -12,6 +12,7 @@ from tests.estimators.helpers import (
     assert_same_bits,
     blobs,
     fit_from,
+    uneven_weights,
     update_once,
     with_centers,
 )
@@ -33,10 +34,27 @@ def products(request, monkeypatch):
             monkeypatch.setattr(module, "current_card", lambda: card)
 
 
-@pytest.mark.usefixtures("products")
+@pytest.fixture(params=["packed on the way", "from a copy"])
+def packing(request, monkeypatch):
+    """Have `predict` label as a fit does too."""
+    from sklearn_gpulock._cuda.source import CudaSource
+
+    if request.param == "from a copy":
+        monkeypatch.setattr(CudaSource, "nearest_if_plain", lambda *_: None)
+
+
+@pytest.mark.usefixtures("products", "packing")
 @pytest.mark.parametrize(
     ("n", "d", "k"),
-    [(70_001, 13, 64), (3001, 40, 9000), (50_001, 128, 1100), (999, 190, 130), (20_001, 300, 700)],
+    [
+        (70_001, 13, 64),
+        (300_001, 16, 64),
+        (3001, 40, 9000),
+        (50_001, 128, 1100),
+        (999, 190, 130),
+        (999, 188, 130),
+        (20_001, 300, 700),
+    ],
 )
 def test_the_screen_keeps_every_nearest_center(n, d, k):
     rng = np.random.default_rng(0)
@@ -64,6 +82,7 @@ def test_scores_of_either_sign_and_any_size(d, k):
         assert_array_equal(with_centers(some, "cuda").predict(X), reference.labels(X, some))
 
 
+@pytest.mark.usefixtures("packing")
 def test_rare_doubts_among_many_rows():
     """Only a warp that has met few doubts in its earlier rows takes the short cut of a grid."""
     rng = np.random.default_rng(0)
@@ -138,7 +157,8 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
 
     from sklearn_gpulock._cuda.matrix import DenseMatrix
     from sklearn_gpulock._cuda.opening import open_rows
-    from sklearn_gpulock._cuda.run import PROGRESS, choose_accumulator
+    from sklearn_gpulock._cuda.progress import PROGRESS
+    from sklearn_gpulock._cuda.run import choose_accumulator
     from sklearn_gpulock._engine.protocols import Fit
     from sklearn_gpulock._engine.set_up import survey_rows
 
@@ -155,24 +175,45 @@ def test_a_thousand_sweeps_at_worst_contention_lose_no_update(strategy, lock_typ
     assert not totals[1].any()
 
 
+@pytest.mark.parametrize("layout", ["rows", "columns", "reversed"])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize(
+    ("d", "k"), [(1, 2), (3, 1100), (17, 100), (40, 290), (40, 2000), (200, 7), (200, 500)]
+)
+def test_atomics_on_shared_tables_of_every_width(dtype, d, k, is_weighted, layout):
+    import cupy
+
+    X, weights = blobs(9001, d, k, dtype), uneven_weights(9001) if is_weighted else None
+    on_gpu = {
+        "rows": cupy.asarray(X),
+        "columns": cupy.asfortranarray(cupy.asarray(X)),
+        "reversed": cupy.asarray(X[::-1, ::-1].copy())[::-1, ::-1],
+    }[layout]
+    model = fit_from(X[:k], on_gpu, "cuda", weights, max_iter=3, lock_strategy="atomic")
+    model.labels_ = model.labels_.get()
+    assert_same_bits(model, fit_from(X[:k], X, "cpu", weights, max_iter=3))
+
+
 @pytest.mark.parametrize("k", [255, 256])
 def test_labels_on_both_sides_of_a_byte(k):
     X = blobs(3000, 3, k, np.float32)
     assert_same_bits(fit_from(X[:k], X, "cuda"), fit_from(X[:k], X, "cpu"))
 
 
-@pytest.mark.parametrize("strategy", ["global_cluster", "segmented"])
+@pytest.mark.parametrize("strategy", ["global_cluster", "atomic", "segmented"])
 @pytest.mark.parametrize(("d", "k"), [(3, 7), (40, 70)])
 def test_work_split_into_many_launches(monkeypatch, strategy, d, k):
-    from sklearn_gpulock._cuda import accumulation, assignment, screen, segments
+    from sklearn_gpulock._cuda import accumulation, assignment, scattering, screen, segments
 
     monkeypatch.setattr(assignment, "_NARROW_WORK", 1500 * d * k)
     monkeypatch.setattr(screen, "_SCREEN_WORK", 1500 * d * k)
+    monkeypatch.setattr(scattering, "_MOST_ROWS", 1111)
     monkeypatch.setattr(segments, "_MOST_ROWS", 1111)
     monkeypatch.setattr(accumulation.TableAccumulator, "_rows_per_launch", lambda *_: 1111)
     X = blobs(5003, d, k, np.float32)
     model = fit_from(X[:k], X, "cuda", max_iter=4, lock_strategy=strategy)
     assert_same_bits(model, fit_from(X[:k], X, "cpu", max_iter=4))
+    assert_array_equal(model.predict(X), model.labels_)
 
 
 @pytest.mark.usefixtures("products")

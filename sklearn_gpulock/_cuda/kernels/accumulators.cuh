@@ -114,11 +114,15 @@ struct Atomics {
     if constexpr (scope == Scope::Device) {
       atomicAdd(cell, addend);
     } else {
-      // Shared memory adds only 32 bits natively. Whoever wraps the low half carries.
       unsigned* halves = reinterpret_cast<unsigned*>(cell);
-      const unsigned low = addend, high = addend >> 32;
-      const bool wrapped = atomicAdd(halves, low) + low < low;
-      atomicAdd(halves + 1, high + wrapped);
+      add_halves(halves, halves + 1, addend);
     }
+  }
+
+  // Shared memory adds only 32 bits natively. Whoever wraps the low half carries.
+  __device__ static void add_halves(unsigned* low_half, unsigned* high_half, Word addend) {
+    const unsigned low = addend, high = addend >> 32;
+    const bool wrapped = atomicAdd(low_half, low) + low < low;
+    atomicAdd(high_half, high + wrapped);
   }
 };

@@ -75,7 +75,7 @@ __device__ unsigned key_of(const float* x, const float* center, int place) {
 template <bool IS_PLAIN, int FEATURES, int ROWS, typename T, int PADDED>
 __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& centers,
                            const Frame<T>& frame, float (&tile)[TILE_CENTERS][PADDED],
-                           Labels labels) {
+                           Labels labels, Progress* alarm) {
   const int n_rows = rows.n_rows, n_centers = centers.n_rows;
   float x[ROWS][PADDED];
   load_rows<IS_PLAIN>(x, rows, first_row, frame);
@@ -110,6 +110,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
   }
 
   unsigned doubtful = 0;  // a bit per row
+  unsigned worst = 0;
   const Labels own_labels = labels.from(first_row);
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
@@ -120,11 +121,15 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
     }
     if (!IS_PLAIN && first_row + r * THREADS >= n_rows) break;
     own_labels.set(r * THREADS, label[r]);
+    worst = max(worst, best[r]);
     doubtful |= unsigned(!(limit < infinity() && second[r] > __float_as_uint(limit))) << r;
   }
 
   // The warp settles its doubtful rows together, one after another.
   while (const unsigned doubters = __ballot_sync(WHOLE_WARP, doubtful != 0)) {
+    if (alarm != nullptr && __any_sync(WHOLE_WARP, worst >= __float_as_uint(infinity()))) {
+      return raise(alarm);
+    }
     const int doubter = __ffs(doubters) - 1;
     const int row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);
     Nearest nearest;
@@ -140,11 +145,12 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
   }
 }
 
-// FEATURES is at least rows.n_features. Each thread labels ROWS rows at a time.
+// FEATURES is at least rows.n_features. Each thread labels ROWS rows at a time. Given an alarm, a
+// row at no finite distance from any centre raises it.
 template <typename T, int FEATURES, int ROWS>
 __global__ void __launch_bounds__(THREADS, FEATURES <= 4 ? 4 : 3)
 assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, Labels labels,
-              const Progress* progress) {
+              const Progress* progress, Progress* alarm) {
   static_assert(FEATURES <= 32, "RELATIVE_DOUBT covers sums of up to 32 terms");
   __shared__ __align__(16) float tile[TILE_CENTERS][(FEATURES + 3) / 4 * 4];
   if (is_frozen(progress)) return;
@@ -162,11 +168,13 @@ assign_narrow(Rows<T> any_rows, Rows<T> centers, Frame<T> frame, Labels labels,
     const Rows<T> packed = rows.as_packed();
     for (; first + THREADS * ROWS <= n_rows; first += stride) {
       ask_for_next(packed);
-      label_rows<true, FEATURES, ROWS>(packed, first + threadIdx.x, centers, frame, tile, labels);
+      label_rows<true, FEATURES, ROWS>(packed, first + threadIdx.x, centers, frame, tile, labels,
+                                       alarm);
     }
   }
   for (; first < n_rows; first += stride) {
     ask_for_next(rows);
-    label_rows<false, FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels);
+    label_rows<false, FEATURES, ROWS>(rows, first + threadIdx.x, centers, frame, tile, labels,
+                                      alarm);
   }
 }

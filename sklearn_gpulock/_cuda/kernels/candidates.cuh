@@ -50,7 +50,7 @@ struct Candidates {
     const bool wins = (contenders & own_row) == 1u << lane_id() && is_single;
     const bool in_doubt = (__ballot_sync(WHOLE_WARP, wins) & own_row) == 0 && exists;
     const unsigned doubters = __ballot_sync(WHOLE_WARP, in_doubt);
-    const int position = length + __popc(doubters & ((1u << lane_id()) - 1)) / QUARTERS;
+    const int position = length + __popc(doubters & lower_lanes()) / QUARTERS;
     if (in_doubt) {
       lists.entry(list, position)->set(quarter_id(), {row, contends ? stripes : 0, scores});
     }

@@ -15,6 +15,42 @@ struct Moves {
 // An entry is 2 * row + 1 for leaving and 2 * row for joining.
 __device__ inline unsigned make_entry(unsigned row, bool leaves) { return 2 * row + leaves; }
 
+// Turns N adjacent features of a row, and then its weight, into digits on the grid.
+template <typename T, int N>
+struct Digitizer {
+  const double* weights;
+  const Grid& grid;
+  double scales[N];
+
+  __device__ Digitizer(const Moves<T>& moves, const Grid& grid, int first_feature)
+      : weights(moves.weights), grid(grid) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      scales[i] = __ldg(grid.scales + min(first_feature + i, moves.rows.n_features));
+    }
+  }
+
+  template <int WORDS>
+  __device__ void add(Word (&sums)[N + 1][WORDS], unsigned row, bool leaves,
+                      const T* values) const {
+    const double sign = leaves ? -1 : 1;
+    if (weights == nullptr) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        add_digits(sums[i], widen(values[i]) * scales[i] * sign, grid.digit_base);
+      }
+      sums[N][0] += leaves ? -Word(grid.digit_base) : Word(grid.digit_base);
+    } else {
+      const double weight = __ldg(weights + row) * grid.weight_scale * sign;
+#pragma unroll
+      for (int i = 0; i <= N; ++i) {
+        const double value = i < N ? widen(values[i]) * scales[i] : grid.digit_base;
+        add_weighted_digits(sums[i], value, weight, grid.digit_base);
+      }
+    }
+  }
+};
+
 // Sums entries across a warp, in passes over their features.
 //
 // Short rows would leave lanes idle, so the warp splits into teams that each take an entry, and
@@ -66,37 +102,13 @@ struct RunAdder {
     }
   }
 
-  __device__ void add_entry(Word (&sums)[PER_LANE + 1][WORDS], unsigned entry, const T* values,
-                            const double* scales) const {
-    const double sign = entry % 2 ? -1 : 1;
-    if (moves.weights == nullptr) {
-#pragma unroll
-      for (int i = 0; i < PER_LANE; ++i) {
-        add_digits(sums[i], widen(values[i]) * scales[i] * sign, grid.digit_base);
-      }
-      sums[PER_LANE][0] += entry % 2 ? -Word(grid.digit_base) : Word(grid.digit_base);
-    } else {
-      const double weight = __ldg(moves.weights + entry / 2) * grid.weight_scale * sign;
-#pragma unroll
-      for (int i = 0; i <= PER_LANE; ++i) {
-        const double value = i < PER_LANE ? widen(values[i]) : 1.0;
-        add_weighted_digits(sums[i], value * scales[i], weight, grid.digit_base);
-      }
-    }
-  }
-
   // Returns the sums of `n_features` features from `first_feature` on, and then of the weights.
   __device__ Span sum(const unsigned* entries, int n_entries, int first_feature,
                       int n_features) const {
     const int member = lane_id() & (team_size - 1), team_shift = __ffs(team_size) - 1;
     // A lane past the end repeats the last features, which spares the loop a branch.
     const int first = first_feature + min(member, (n_features - 1) / PER_LANE) * PER_LANE;
-    double scales[PER_LANE + 1];
-#pragma unroll
-    for (int i = 0; i < PER_LANE; ++i) {
-      scales[i] = __ldg(grid.scales + min(first + i, moves.rows.n_features));
-    }
-    scales[PER_LANE] = grid.digit_base;
+    const Digitizer<T, PER_LANE> digitizer(moves, grid, first);
 
     const int teams = WARP_SIZE >> team_shift;
     Word sums[PER_LANE + 1][WORDS] = {};
@@ -115,7 +127,8 @@ struct RunAdder {
 #pragma unroll
       for (int turn = 0; turn < IN_FLIGHT; ++turn) {
         if (start + turn * teams >= n_entries) break;
-        add_entry(sums, entries[start + turn * teams], loaded[turn].values, scales);
+        const unsigned entry = entries[start + turn * teams];
+        digitizer.add(sums, entry / 2, entry % 2, loaded[turn].values);
       }
     }
 

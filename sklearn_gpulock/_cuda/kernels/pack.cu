@@ -1,70 +1,24 @@
-// Makes the fp16 copies that the screen multiplies, and measures what each copy lost.
+// Makes the fp16 copies that the screen multiplies.
+#include "packing.cuh"
 #include "progress.cuh"
-#include "screen.cuh"
 
 constexpr int WARPS = 8;
-constexpr float LARGEST_HALF = 65504;
-
-// Packs one quarter of a line, step by step.
-struct LinePacker {
-  float squared_norm = 0;
-  float squared_residual = 0;
-
-  template <typename T>
-  __device__ uint2 pack(const Rows<T>& lines, Index line, int step, const Frame<T>& frame,
-                        float sign) {
-    const int feature = step * STEP_FEATURES + 4 * quarter_id();
-    const auto origin = frame.origin.four_at(0, feature);
-    const auto values = line < lines.n_rows ? lines.four_at(line, feature) : origin;
-    unsigned halves[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const float value = sign * frame.place(values[i], origin[i]);
-      // Clamping keeps the products finite. The residual accounts for it.
-      halves[i] = to_half(min(max(value, -LARGEST_HALF), LARGEST_HALF));
-      const float residual = value - from_half(halves[i]);
-      squared_norm = fmaf(value, value, squared_norm);
-      squared_residual = fmaf(residual, residual, squared_residual);
-    }
-    return make_uint2(halves[0] | halves[1] << 16, halves[2] | halves[3] << 16);
-  }
-
-  __device__ void join_quarters() {
-    squared_norm = across_lanes<QUARTERS>(squared_norm, Sum());
-    squared_residual = across_lanes<QUARTERS>(squared_residual, Sum());
-  }
-};
 
 // A warp per two fragments of rows. The grid covers the padding after the last row too.
 template <typename T>
-__global__ void __launch_bounds__(WARPS * WARP_SIZE)
+__global__ void __launch_bounds__(WARPS * WARP_SIZE, 4)
 pack_rows(Rows<T> any_rows, Frame<T> any_frame, PackedRows packed) {
   const Index first = 2 * (Index(blockIdx.x) * WARPS + warp_id());
-  const Index first_row = first * FRAGMENT_LINES + line_id();
-  LinePacker packers[4];
+  RowPacker<2, true> packer(first);
   with_known_alignment(any_rows, any_frame.origin, [&](Rows<T> rows, Rows<T> origin) {
     for (int step = 0; step < packed.n_steps; ++step) {
-      uint2 lines[4];
-#pragma unroll
-      for (int r = 0; r < 4; ++r) {
-        lines[r] = packers[r].pack(rows, first_row + 8 * r, step, {origin, any_frame.scale}, 1);
-      }
-#pragma unroll
-      for (int r = 0; r < 4; r += 2) {
-        packed.fragment(first + r / 2, step)[lane_id()] =
-            make_uint4(lines[r].x, lines[r + 1].x, lines[r].y, lines[r + 1].y);
-      }
+      packer.pack(rows, {origin, any_frame.scale}, step, [&](int fragment, uint4 part) {
+        packed.fragment(first + fragment, step)[lane_id()] = part;
+      });
     }
   });
-
-#pragma unroll
-  for (int r = 0; r < 4; ++r) packers[r].join_quarters();
-  LinePacker own = packers[0];
-#pragma unroll
-  for (int r = 1; r < 4; ++r) own = r == quarter_id() ? packers[r] : own;
-  const float residual = sqrtf(own.squared_residual);
-  const float norm = sqrtf(own.squared_norm) + residual + norm_padding(any_rows.n_features);
-  packed.norms[first_row + 8 * quarter_id()] = RowNorms::above(norm, residual).bits;
+  const float2 norms = packer.norm_and_residual(any_rows.n_features);
+  packed.norms[packer.first_row + 8 * quarter_id()] = RowNorms::above(norms.x, norms.y).bits;
 }
 
 // A block per 16 centres, whose warps share out the steps. Centres are stored negated, so that
@@ -80,14 +34,15 @@ pack_centers(Rows<T> centers, Frame<T> frame, PackedCenters packed, int chunk_st
   const int first_center = blockIdx.x * FRAGMENT_LINES, tile = first_center / tile_centers;
   const int size = piece_size(chunk_steps, tile_centers, packed.is_lifted);
   uint4* first_piece = packed.pieces + Index(tile) * packed.n_chunks * size;
-  LinePacker packers[2];
+  LinePacker<true> packers[2];
   for (int step = warp_id(); step < packed.n_chunks * chunk_steps; step += WARPS) {
     uint4* places =
         first_piece + Index(step / chunk_steps) * size + step % chunk_steps * 2 * tile_centers;
+    const auto origin = frame.origin.four_at(0, first_feature_of(step));
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int center = first_center + 8 * r + line_id();
-      const uint2 halves = packers[r].pack(centers, center, step, frame, -1);
+      const uint2 halves = packers[r].pack(quarter_of(centers, center, step), origin, frame, -1);
       uint4* eight = places + place_of_center(center % tile_centers);
       reinterpret_cast<unsigned*>(eight)[quarter_id()] = halves.x;
       reinterpret_cast<unsigned*>(eight + tile_centers)[quarter_id()] = halves.y;

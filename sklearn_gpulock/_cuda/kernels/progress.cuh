@@ -18,3 +18,7 @@ struct Progress {
 __device__ inline bool is_frozen(const Progress* progress) {
   return progress != nullptr && progress->status != Status::Running;
 }
+
+// An alarm is a Progress that a kernel freezes on meeting rows that the host must look at first.
+// Racing writers all write the same.
+__device__ inline void raise(Progress* alarm) { alarm->status = Status::OutOfIterations; }

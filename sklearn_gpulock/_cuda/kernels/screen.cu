@@ -4,33 +4,11 @@
 // A warp keeps FRAGMENTS of 16 rows in registers while tiles of centres pass through shared memory.
 #include "candidates.cuh"
 #include "products.cuh"
-#include "progress.cuh"
 #include "scores.cuh"
+#include "warp_rows.cuh"
 
 // Rounds ahead at which a warp asks its rows into the L2 cache.
 constexpr int LOOK_AHEAD = 3;
-
-template <int FRAGMENTS, int STEPS>
-struct WarpRows {
-  uint4 parts[FRAGMENTS][STEPS];
-
-  __device__ void load(const PackedRows& rows, int group, int first_step) {
-#pragma unroll
-    for (int f = 0; f < FRAGMENTS; ++f) {
-      const uint4* first = rows.fragment(group * FRAGMENTS + f, first_step) + lane_id();
-#pragma unroll
-      for (int step = 0; step < STEPS; ++step) parts[f][step] = __ldcg(first + step * WARP_SIZE);
-    }
-  }
-
-  __device__ static void ask_for(const PackedRows& rows, int group) {
-    constexpr int CACHE_LINES = FRAGMENTS * STEPS * 4;
-#pragma unroll
-    for (int first = 0; first < CACHE_LINES; first += WARP_SIZE) {
-      prefetch(rows.fragment(group * FRAGMENTS, 0) + 8 * min(first + lane_id(), CACHE_LINES - 1));
-    }
-  }
-};
 
 template <template <int, bool> class Scores, bool LIFTED, int FRAGMENTS, int COLUMNS>
 __device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int tile,
@@ -49,12 +27,13 @@ __device__ void offer_scores(const float (&sums)[FRAGMENTS][COLUMNS][4], int til
   }
 }
 
-// With CHUNKED, a row is too long for the registers and is read again for each tile.
-template <template <int, int, bool> class Products, int CHUNK_STEPS, bool CHUNKED, int TILE_CENTERS,
-          bool ONE_TILE, int FRAGMENTS, int WARPS, int BLOCKS_PER_SM>
+// The Source is PackedRows or UncheckedRows. With CHUNKED, a packed row is too long for the
+// registers and is read again for each tile.
+template <typename Source, template <int, int, bool> class Products, int CHUNK_STEPS, bool CHUNKED,
+          int TILE_CENTERS, bool ONE_TILE, int FRAGMENTS, int WARPS, int BLOCKS_PER_SM>
 __global__ void __launch_bounds__(WARPS * WARP_SIZE, BLOCKS_PER_SM)
-screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n_buffers,
-       Labels labels, DoubtLists<ONE_TILE> lists, const Progress* progress) {
+screen(Source rows, int n_rows, int n_features, PackedCenters centers, int n_buffers, Labels labels,
+       DoubtLists<ONE_TILE> lists, const Progress* progress) {
   using Multiplier = Products<CHUNK_STEPS, TILE_CENTERS, CHUNKED>;
   constexpr bool LIFTED = Multiplier::LIFTS;
   constexpr int GROUP_ROWS = FRAGMENTS * FRAGMENT_LINES;
@@ -62,7 +41,7 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   if (ONE_TILE) centers.n_tiles = 1;
   const int n_chunks = CHUNKED ? centers.n_chunks : 1, n_pieces = centers.n_tiles * n_chunks;
   if (ONE_TILE && !CHUNKED) n_buffers = 1;
-  if (!CHUNKED) rows.n_steps = CHUNK_STEPS;
+  if constexpr (IS_PACKED<Source> && !CHUNKED) rows.n_steps = CHUNK_STEPS;
 
   // Whole blocks, so that every warp takes part in every product.
   const int n_blocks = (n_rows + WARPS * GROUP_ROWS - 1) / (WARPS * GROUP_ROWS);
@@ -72,10 +51,14 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   Multiplier products(centers.pieces, n_pieces, n_rounds * n_pieces, n_buffers);
 
   // Each quarter works out the bounds of one of its line's rows.
-  const unsigned* own_norms = rows.norms + 8 * (quarter_id() % (2 * FRAGMENTS)) + line_id();
-  RowNorms norms{own_norms[list * GROUP_ROWS]};
+  const unsigned* own_norms;
+  RowNorms norms;
   WarpRows<FRAGMENTS, CHUNK_STEPS> x;
-  x.load(rows, list, 0);
+  if constexpr (IS_PACKED<Source>) {
+    own_norms = rows.norms + 8 * (quarter_id() % (2 * FRAGMENTS)) + line_id();
+    norms = {own_norms[list * GROUP_ROWS]};
+    x.load(rows, list, 0);
+  }
 
   CenterExtremes extremes;
 #pragma unroll 2
@@ -88,8 +71,9 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
   for (int round = 0; round < n_rounds; ++round) {
     const int group = list + round * stride;
     const int next_group = min(group + stride, n_groups - 1);
+    if constexpr (!IS_PACKED<Source>) norms = x.pack(rows, group);
     const RowBounds bounds = bounds_of<LIFTED>(norms, extremes, n_features, centers.zoom);
-    norms = {__ldcg(own_norms + next_group * GROUP_ROWS)};
+    if constexpr (IS_PACKED<Source>) norms = {__ldcg(own_norms + next_group * GROUP_ROWS)};
     if (!CHUNKED) {
       x.ask_for(rows, min(group + (CHUNK_STEPS > 2 ? 1 : LOOK_AHEAD) * stride, n_groups - 1));
     }
@@ -119,7 +103,9 @@ screen(PackedRows rows, int n_rows, int n_features, PackedCenters centers, int n
         }
       } else {
         products.multiply(sums, x.parts, lifts, true);
-        if (is_last_tile) x.load(rows, next_group, 0);
+        if constexpr (IS_PACKED<Source>) {
+          if (is_last_tile) x.load(rows, next_group, 0);
+        }
       }
       if constexpr (LIFTED && TILE_CENTERS >= STRIPE_CENTERS) {
         if (doubts_are_rare) {

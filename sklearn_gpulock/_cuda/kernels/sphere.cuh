@@ -8,9 +8,8 @@
 template <typename ForEach, typename Pool>
 __device__ double length_of(ForEach for_each, Pool pool) {
   constexpr double DIGIT = 0x1p31, LONGEST = 0x1.fffffffffffffp1023;
-  long long bits = 0;  // magnitudes compare as integers, so NaN beats infinity
-  for_each(
-      [&](double value) { bits = max(bits, __double_as_longlong(value) & 0x7fffffffffffffffll); });
+  long long bits = 0;
+  for_each([&](double value) { bits = max(bits, magnitude_of(value)); });
   const double largest = __longlong_as_double(pool(bits, Largest()));
   if (!(largest <= LONGEST)) return 1;
   int exponent;

@@ -13,7 +13,7 @@ __global__ void take_rows(Rows<T> rows, const Index* chosen, T* taken) {
   }
 }
 
-// FeatureSummary in _engine/survey.py. Magnitudes compare as integers, so NaN beats infinity.
+// FeatureSummary in _engine/survey.py, with magnitudes as their bits.
 struct Summary {
   long long largest, smallest;
   double deviation, squared_deviation;
@@ -44,8 +44,8 @@ struct Summarizer {
   }
 
   __device__ Summary summary() const {
-    const auto widened = [](Bits bits) -> long long {
-      return __double_as_longlong(widen(reinterpret_cast<const T&>(bits))) & ~0ull / 2;
+    const auto widened = [](Bits bits) {
+      return magnitude_of(widen(reinterpret_cast<const T&>(bits)));
     };
     Summary result = Summary::of_nothing();
     const long long smallest =
@@ -128,7 +128,6 @@ find_peak(const T* values, Index n_values, long long* peak) {
     for (const T value : four.values) include(value);
   }
   if (4 * n_fours + first < n_values) include(values[4 * n_fours + first]);
-  const long long bits = __double_as_longlong(widen(largest + poison)) & 0x7fffffffffffffffll;
-  const long long of_block = across_block(bits, Largest());
+  const long long of_block = across_block(magnitude_of(widen(largest + poison)), Largest());
   if (threadIdx.x == 0) atomicMax(peak, of_block);
 }

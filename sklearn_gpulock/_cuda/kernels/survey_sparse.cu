@@ -2,6 +2,7 @@
 // reach, and a second sums them as integers.
 #include "fixed_point.cuh"
 #include "sparse_rows.cuh"
+#include "warp.cuh"
 
 // Magnitudes are kept as their bits, so NaN beats infinity.
 struct StoredSummary {
@@ -11,10 +12,6 @@ struct StoredSummary {
   Word count;
   Word deviation[2], squared_deviation[2];  // in units of reach / digit_base, and its square's
 };
-
-__device__ inline Word magnitude_of(double value) {
-  return __double_as_longlong(value) & ~0ull >> 1;
-}
 
 // Most values raise nothing, and a load costs less than an atomic.
 __device__ inline void raise_to(Word* cell, Word value) {
@@ -41,7 +38,7 @@ __global__ void summarize_stored(Rows<Sparse<T>> rows, const double* origin, dou
       }
     } else {
       raise_to(&summary.largest, magnitude_of(value));
-      if (value != 0) raise_to(&summary.smallest_flipped, ~magnitude_of(value));
+      if (value != 0) raise_to(&summary.smallest_flipped, ~Word(magnitude_of(value)));
       raise_to(&summary.reach, magnitude_of(gap));
     }
   }

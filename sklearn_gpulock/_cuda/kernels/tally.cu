@@ -20,7 +20,7 @@ __device__ inline void remeasure(const Rows<float>& rows, int row, const Rows<fl
     const int slot = __ffs(pending) - 1;
     const int center = __shfl_sync(WHOLE_WARP, first_center + slot, __ffs(unserved) - 1);
     const float share = unserved ? share_of_distance<TEAM>(rows, row, centers, center, scale) : 0;
-    const int turn = __popc(askers & ((1u << lane_id()) - 1));
+    const int turn = __popc(askers & lower_lanes());
     const float answer =
         floor + __shfl_sync(WHOLE_WARP, across_lanes<TEAM>(share, Sum()), turn * TEAM);
     if (pending != 0 && turn < WARP_SIZE / TEAM) {

@@ -6,8 +6,14 @@ constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 __device__ inline int lane_id() { return threadIdx.x % WARP_SIZE; }
 __device__ inline int warp_id() { return threadIdx.x / WARP_SIZE; }
+__device__ inline unsigned lower_lanes() { return (1u << lane_id()) - 1; }
 
 __device__ inline float infinity() { return __uint_as_float(0x7f800000u); }
+
+// Magnitudes compare as integers, so NaN beats infinity.
+__device__ inline long long magnitude_of(double value) {
+  return __double_as_longlong(value) & ~0ull >> 1;
+}
 
 struct Sum {
   template <typename V>

@@ -13,7 +13,7 @@ from ..launch import (
     Struct,
     part_of,
 )
-from ..matrix import Matrix
+from ..matrix import Matrix, bytes_as_read
 
 # Stored distances and tile totals may each take so many bytes and a share of the size of X.
 _STORED_BYTES, _STORED_SHARE = 2**27, 0.2
@@ -65,11 +65,11 @@ class Pulls(ABC):
         return Struct("Pd", part_of(self._weights, batch), self.weight_scale)
 
     def _most_stored_rows(self, row_bytes: int) -> int:
-        return int(_STORED_BYTES + _STORED_SHARE * self._rows.nbytes) // row_bytes
+        return int(_STORED_BYTES + _STORED_SHARE * bytes_as_read(self._rows)) // row_bytes
 
     def _stored_shards(self, batch_rows: int, blocks_per_shard: int, resident: int) -> int:
         """Return the fewest shards whose blocks fill their last wave on the GPU about as well."""
-        room = int(_TILE_TOTALS_BYTES + _TILE_TOTALS_SHARE * self._rows.nbytes)
+        room = int(_TILE_TOTALS_BYTES + _TILE_TOTALS_SHARE * bytes_as_read(self._rows))
         affordable = room // (8 * self._n_clusters * self._rows.shape[1])
         most = max(1, min(affordable, batch_rows // _FEWEST_SHARD_ROWS, resident))
         counts = np.arange(1, most + 1)

@@ -12,8 +12,8 @@ from ..launch import (
     Struct,
     batches,
     ceil_div,
+    features_in_registers,
     power_of_two_from,
-    round_up,
 )
 from .base import Pulls
 
@@ -29,7 +29,7 @@ class NarrowPulls(Pulls):
     @staticmethod
     def shape(n_features: int, in_float32: bool) -> tuple[int, int]:
         """Return the padded features and the clusters that a lane has registers for."""
-        features = n_features if n_features <= 4 else round_up(n_features, 4)
+        features = features_in_registers(n_features)
         return features, (32 if in_float32 else 16) // max(features, 4)
 
     def _set_up(self) -> tuple[int, int, list[slice]]:
