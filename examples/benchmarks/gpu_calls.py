@@ -80,9 +80,10 @@ def predictions():
     for name in WORKLOADS:
         X, centers = load(name)
         model = from_centers(FuzzyCMeansLock, centers).set_params(max_iter=1).fit(X[:100_000])
-        model.cluster_centers_ = from_centers(KMeansLock, centers).fit(X).cluster_centers_
+        hard = from_centers(KMeansLock, centers).fit(X)
+        model.cluster_centers_ = hard.cluster_centers_
         iteration = iteration_ms(X, centers)
-        predict = median_ms(partial(model.predict, X), 15)
+        predict = median_ms(partial(hard.predict, X), 15)
         tables = (
             median_ms(partial(call, X), 15 if len(centers) <= 64 else 2)
             for call in (model.transform, model.predict_proba)

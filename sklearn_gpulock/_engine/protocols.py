@@ -261,8 +261,8 @@ class Source(Protocol):
     def nearest_if_plain(self, centers: Array, frame: Frame) -> DeviceArray | None:
         """Return what `nearest` would, if one pass can check the values too and finds them plain.
 
-        They are if all lie within `2 ** 65` of a centre in the frame, and the frame suits them.
-        This needs no `prepare`.
+        They are if the frame suits them, and in it each lies within `2 ** 65` of the origin or of a
+        centre. This needs no `prepare`.
         """
 
     def assess(self, centers: Array, labels: DeviceArray | None) -> tuple[DeviceArray, Quality]:

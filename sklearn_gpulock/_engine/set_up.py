@@ -29,11 +29,12 @@ def survey_rows(source: Source) -> Survey:
     return survey
 
 
-def label_new_rows(source: Source, centers: Array) -> DeviceArray:
-    """Check the values and label the rows, in one pass if the source can."""
-    frame = frame_around(centers)
-    # float32 has no value that is too large.
-    reach = 0.0 if centers.itemsize == 4 else 2 * float(np.abs(centers).max()) + 2**65 / frame.scale
+def label_new_rows(source: Source, centers: Array, frame: Frame | None) -> DeviceArray:
+    """Check the values and label the rows, in one pass if the source can. Any frame will do."""
+    frame, reach = frame or frame_around(centers), 0.0
+    if centers.dtype == np.float64:  # float32 has no value that is too large
+        reach = 2 * float(np.abs(centers).max()) + float(np.abs(frame.origin).max())
+        reach += 2**65 / frame.scale
     labels = source.nearest_if_plain(centers, frame) if is_usable(reach, *source.shape) else None
     if labels is None:
         _prepare_to_label(source, centers, frame, source.peak()())

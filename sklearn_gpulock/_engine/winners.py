@@ -16,7 +16,7 @@ from .protocols import (
     Source,
     Status,
 )
-from .survey import frame_around
+from .survey import Frame, frame_around
 
 # Fuzzy runs that reach one optimum differ by rounding and by where they stopped. A later one must
 # gain more than this fraction, or that noise would decide how the clusters are numbered.
@@ -30,6 +30,8 @@ class Clustering(NamedTuple):
     labels: DeviceArray
     quality: Quality
     fuzzy_quality: FuzzyQuality | None = None
+    frame: Frame | None = None
+    """The one in which the rows were labelled, if it is likely to suit later rows too."""
 
 
 class LowestInertia:
@@ -48,8 +50,8 @@ class LowestInertia:
             quality.inertia < best.quality.inertia
             and not source.same_partition(labels, best.labels, self._fit.n_clusters)
         ):
-            history = history_after(run, self._fit)
-            self._best = Clustering(centers, history, progress, labels, quality)
+            history, frame = history_after(run, self._fit), self._fit.survey.frame
+            self._best = Clustering(centers, history, progress, labels, quality, frame=frame)
 
     def result(self) -> Clustering:
         assert self._best is not None, "a job has at least one run"
@@ -73,7 +75,8 @@ class LowestObjective:
         assert self._best is not None, "a job has at least one run"
         source, survey, (measure, centers) = self._source, self._fit.survey, self._best[:2]
         # Fuzzy centres can end far closer together than the rows are.
-        source.prepare(frame_around(centers, survey.frame), survey.peak)
+        frame = frame_around(centers, survey.frame)
+        source.prepare(frame, survey.peak)
         labels, quality = source.assess(centers, None)
         source.prepare(survey.frame, survey.peak)
-        return Clustering(*self._best[1:], labels, quality, measure())
+        return Clustering(*self._best[1:], labels, quality, measure(), frame)

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._engine.caller import warn_caller
 from .._engine.protocols import Array, Source
 from .._engine.set_up import label_new_rows, set_up_prediction
+from .._engine.survey import Frame
 from .._engine.winners import Clustering
 from .batches import fit_batch
 from .callbacks import CallbackSupportMixin, has_callbacks, hook_data, report_fit
@@ -117,7 +118,14 @@ class CenterClusterer(
     def _record(self, result: Clustering, labels: Any, total_weight: float) -> None:
         self.cluster_centers_, self.labels_ = result.centers, labels
         self.inertia_, self.n_iter_ = result.quality.inertia, result.progress.n_iter
-        self._history = tuple(result.history)  # a plain tuple, so that pickles name no class
+        # Plain tuples, so that pickles name no class.
+        self._history = tuple(result.history)
+        self._fitted_frame = (*result.frame, result.centers[-1].copy()) if result.frame else ()
+
+    def _frame_for(self, centers: Array) -> Frame | None:
+        """Return the fit's frame, unless the centres have since been replaced or converted."""
+        kept = getattr(self, "_fitted_frame", ())
+        return Frame(*kept[:-1]) if kept and kept[-1].tobytes() == centers[-1].tobytes() else None
 
     def _forget_results(self) -> None:
         for name in list(vars(self)):
@@ -156,7 +164,7 @@ class CenterClusterer(
             It lives where `X` does.
         """
         with self._open_unchecked(X) as (source, centers):
-            return in_kind_of(X, label_new_rows(source, centers))
+            return in_kind_of(X, label_new_rows(source, centers, self._frame_for(centers)))
 
     def transform(self, X: Any) -> Any:
         """Compute the Euclidean distance from each row to each centre.

@@ -9,7 +9,7 @@ from .._engine.online import History, log2_of
 from .._engine.plan import Plan
 from .inputs import is_lazy, to_host
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _VERSION_KEY = "_format_version"
 
 
@@ -28,6 +28,7 @@ def from_stored(stored: dict[str, Any]) -> dict[str, Any]:
             f"This model is stored in format {version}, and this release of sklearn_gpulock reads "
             f"formats up to {FORMAT_VERSION}. Upgrade the package."
         )
+    # Formats 1 and 2 have no `_fitted_frame`, without which a model works one out when needed.
     if version < 2:
         _upgrade_format_1(state)
     if "plan_" in state:

@@ -128,7 +128,7 @@ __device__ void label_rows(const Rows<T>& rows, int first_row, const Rows<T>& ce
   // The warp settles its doubtful rows together, one after another.
   while (const unsigned doubters = __ballot_sync(WHOLE_WARP, doubtful != 0)) {
     if (alarm != nullptr && __any_sync(WHOLE_WARP, worst >= __float_as_uint(infinity()))) {
-      return raise(alarm);
+      return raise_alarm(alarm);
     }
     const int doubter = __ffs(doubters) - 1;
     const int row = __shfl_sync(WHOLE_WARP, first_row + (__ffs(doubtful) - 1) * THREADS, doubter);

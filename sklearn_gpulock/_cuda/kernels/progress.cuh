@@ -21,4 +21,4 @@ __device__ inline bool is_frozen(const Progress* progress) {
 
 // An alarm is a Progress that a kernel freezes on meeting rows that the host must look at first.
 // Racing writers all write the same.
-__device__ inline void raise(Progress* alarm) { alarm->status = Status::OutOfIterations; }
+__device__ inline void raise_alarm(Progress* alarm) { alarm->status = Status::OutOfIterations; }

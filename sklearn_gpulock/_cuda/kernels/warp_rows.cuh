@@ -46,7 +46,7 @@ struct WarpRows {
     // A few far rows cost the recheck little. Many call for another frame.
     constexpr float PLAIN_SQUARE = 64 * 64 * STEPS * STEP_FEATURES;
     const int n_far = __popc(__ballot_sync(WHOLE_WARP, norms.x * norms.x > PLAIN_SQUARE));
-    if (!(norms.x < infinity()) || n_far > WARP_SIZE / 2) raise(source.alarm);
+    if (!(norms.x < infinity()) || n_far > WARP_SIZE / 2) raise_alarm(source.alarm);
     return RowNorms::above(norms.x, norms.y);
   }
 
