@@ -15,6 +15,7 @@ from .launch import (
     as_labels,
     batches,
     ceil_div,
+    even_size,
     filled,
     part_of,
     round_up,
@@ -66,7 +67,7 @@ def share_rows(
     """Return a number of shards, and a size of chunk of which they get about equally many."""
     fewest = max(8, min(_FEWEST_ROWS, _FEWEST_VALUES // n_features))
     n_shards = max(1, min(most_shards, n_rows // fewest))
-    chunk_rows = ceil_div(n_rows, n_shards * ceil_div(n_rows, n_shards * most_rows))
+    chunk_rows = even_size(ceil_div(n_rows, n_shards), most_rows)
     return n_shards, round_up(chunk_rows, WARP_SIZE if chunk_rows > _FEWEST_ROWS else 1)
 
 
@@ -174,8 +175,8 @@ class TableAccumulator:
         while self._cluster_bytes(slice_features) > room:
             across += 1
             slice_features = round_up(ceil_div(n_features, across), 4)
-        down = ceil_div(n_clusters, room // self._cluster_bytes(slice_features))
-        return ceil_div(n_clusters, down), slice_features
+        fitting = room // self._cluster_bytes(slice_features)
+        return even_size(n_clusters, fitting), slice_features
 
     def _rows_per_launch(self, n_clusters: int, in_shared: bool) -> int:
         """Bound the longest queue for one global lock, so that a launch ends soon."""

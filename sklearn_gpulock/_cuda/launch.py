@@ -167,7 +167,12 @@ def segment_rows(n_rows: int) -> int:
     return round_up(ceil_div(n_rows, _MOST_SEGMENTS), SEGMENT_MULTIPLE)
 
 
+def even_size(total: int, most: int) -> int:
+    """Return the size of the fewest even parts, of at most `most`, that make up a total."""
+    return ceil_div(total, ceil_div(total, most))
+
+
 def batches(n_rows: int, most: int, multiple: int = 1) -> Iterator[slice]:
     """Split rows into even batches of about `most` at most, each starting on a `multiple`."""
-    size = round_up(ceil_div(n_rows, ceil_div(n_rows, max(most, 1))), multiple)
+    size = round_up(even_size(n_rows, max(most, 1)), multiple)
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))

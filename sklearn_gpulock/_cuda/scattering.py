@@ -6,7 +6,7 @@ from .._engine.fixed_point import Grid
 from .._engine.protocols import DeviceArray
 from .accumulation import grid_argument, moves_argument
 from .compiler import Kernel, current_card
-from .launch import WARP_SIZE, Launch, batches, ceil_div, filled, power_of_two_from
+from .launch import WARP_SIZE, Launch, batches, ceil_div, even_size, filled, power_of_two_from
 from .matrix import DenseMatrix, Matrix
 
 _WARPS, _LARGEST_CHUNK, _PER_LANE = 32, 512, 4
@@ -61,8 +61,7 @@ class ScatterAccumulator:
             max(1, current_card().multiprocessors // n_slices),
             ceil_div(warp_rows, _FEWEST_MERGED_ROWS if is_merged else _FEWEST_ROWS),
         )
-        # Every warp gets about equally many chunks.
-        chunk_rows = ceil_div(warp_rows, n_shards * ceil_div(warp_rows, n_shards * _LARGEST_CHUNK))
+        chunk_rows = even_size(ceil_div(warp_rows, n_shards), _LARGEST_CHUNK)
         self._blocks = (n_slices, n_shards)
         self._shape = (n_clusters, team_size, chunk_rows)
 

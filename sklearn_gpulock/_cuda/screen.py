@@ -15,6 +15,7 @@ from .launch import (
     as_rows,
     batches,
     ceil_div,
+    even_size,
     part_of,
     power_of_two_from,
     round_up,
@@ -48,7 +49,7 @@ class ScreenShape(NamedTuple):
             return cls("WarpProducts", steps, False, 64, n_clusters <= 64, 2, 4, blocks)
         tile = max(64, power_of_two_from(n_clusters))
         if steps > 12:
-            chunk_steps = ceil_div(steps, ceil_div(steps, 8))
+            chunk_steps = even_size(steps, 8)
             return cls("WarpgroupProducts", chunk_steps, True, min(tile, 256), False, 1, 8, 1)
         is_small, warps = tile == 64, 16 if steps <= 8 else 12
         fragments = 2 if is_small and steps <= 2 else 1

@@ -6,6 +6,7 @@ and the GPU agree to the bit. `docs/exactness.md` explains the choice of grid.
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -58,15 +59,10 @@ class Grid:
             extended = np.ones((len(rows), len(self.scales)))
             extended[:, :-1] = rows
             return np.stack(self.digits(extended, self.scales, weights[:, np.newaxis]), axis=1)
-        # The same in fewer passes, and with one temporary array where there is one word.
+        # The same in fewer passes, and with one temporary array.
         digits = np.empty((len(rows), self.n_words, len(self.scales)), np.int64)
         digits[:, :, -1] = [self.scales[-1]] + [0] * (self.n_words - 1)
-        scaled = rows * self.scales[:-1]
-        for word in range(self.n_words):
-            if word:
-                scaled -= digits[:, word - 1, :-1]
-                scaled *= 2.0**self.digit_bits
-            np.rint(scaled, out=digits[:, word, :-1], casting="unsafe")
+        self._split(rows * self.scales[:-1], list(digits[:, :, :-1].swapaxes(0, 1)))
         return digits
 
     def cluster_weights(self, totals: Words) -> Floats:
@@ -86,13 +82,14 @@ class Grid:
             quotient += ((((high - product) - error) + low) - quotient * weight_low) / weight
         return (quotient * (self.scales[-1] / self.scales[:-1])).astype(self.dtype)
 
-    def _split(self, value: Floats) -> list[Words]:
-        digit = np.rint(value)
-        words = [digit.astype(np.int64)]
-        for _ in range(1, self.n_words):
-            value = (value - digit) * 2.0**self.digit_bits
-            digit = np.rint(value)
-            words.append(digit.astype(np.int64))
+    def _split(self, value: Floats, words: list[Words] | None = None) -> list[Words]:
+        """Return the digits of `value`, which is overwritten, in new `words` or the given ones."""
+        words = words or [np.empty(value.shape, np.int64) for _ in range(self.n_words)]
+        np.rint(value, out=words[0], casting="unsafe")
+        for coarser, word in pairwise(words):
+            value -= coarser
+            value *= 2.0**self.digit_bits
+            np.rint(value, out=word, casting="unsafe")
         return words
 
     def _join(self, totals: Words) -> tuple[Floats, Floats]:

@@ -67,11 +67,11 @@ class FeatureSummary(NamedTuple):
         return max(float(variances.sum()) / len(variances), 0.0)
 
 
-def sample_rows(n_rows: int) -> NDArray[np.int64]:
+def sample_rows(n_rows: int, most: int = SAMPLE_SIZE) -> NDArray[np.int64]:
     """Choose rows at steps that no period in the data lines up with."""
-    if n_rows <= SAMPLE_SIZE:
+    if n_rows <= most:
         return np.arange(n_rows)
-    return (_GOLDEN_STEPS * n_rows).astype(np.int64)
+    return (_GOLDEN_STEPS[:most] * n_rows).astype(np.int64)
 
 
 class Sample:
@@ -91,9 +91,7 @@ class Sample:
     @classmethod
     def of(cls, rows: NDArray[Any]) -> "Sample":
         """Describe enough of some centres to build a frame, on which only speed depends."""
-        if len(rows) <= _CENTERS_TO_JUDGE_BY:
-            return cls(rows)
-        return cls(rows[(_GOLDEN_STEPS[:_CENTERS_TO_JUDGE_BY] * len(rows)).astype(np.int64)])
+        return cls(rows[sample_rows(len(rows), _CENTERS_TO_JUDGE_BY)])
 
     @cached_property
     def radii(self) -> list[float]:

@@ -17,6 +17,7 @@ from ..launch import (
     as_frame,
     batches,
     ceil_div,
+    even_size,
     round_up,
 )
 from ..matrix import Matrix
@@ -129,7 +130,7 @@ class StoredPulls(_SplitPulls):
 
         # A warpgroup is four warps, and its product is four steps wide.
         by_warpgroup = by_warpgroup and self._threads == 128
-        steps = ceil_div(n_steps, ceil_div(n_steps, self._MOST_STEPS))
+        steps = even_size(n_steps, self._MOST_STEPS)
         steps = round_up(steps, 4 if by_warpgroup else 1)
         n_slices = ceil_div(n_steps, steps)
         self._kernel = Kernel.of(
