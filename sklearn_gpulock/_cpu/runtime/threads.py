@@ -32,7 +32,7 @@ _PRODUCTS_PER_BYTE = 12
 # A task holds the GIL for about as long as this much work takes.
 _TASK_BYTES = 2**19
 # The more threads queue for the GIL, the longer their calls must be, though the cache is slower.
-_PIECE_BYTES_PER_THREAD, _SMALLEST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 2**20, 2**21, 2**23
+_PIECE_BYTES_PER_THREAD, _SMALLEST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 2**20, 2**22, 2**23
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
 _FEWEST_ROWS = 256
 _LARGEST_CHUNK_BYTES = 2**24
