@@ -39,7 +39,10 @@ class HardObjective:
         return None
 
     def has_empty_cluster(self, sums: Array | SparseTotals) -> bool:
-        return not weight_totals(sums).any(axis=1).all()
+        weights = weight_totals(sums)
+        if np.count_nonzero(weights[:, 0]) == len(weights):
+            return False
+        return not weights.any(axis=1).all()
 
     def update(
         self, sums: Array | SparseTotals, part: slice, old: Array, statistics: DataStatistics

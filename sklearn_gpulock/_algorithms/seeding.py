@@ -137,7 +137,7 @@ class GreedySeedingState(SeedingState, Protocol):
 
 
 def best_candidate(potentials: Array) -> int:
-    return int(np.argmax(potentials <= potentials.min() * (1 + POTENTIAL_TIE)))
+    return int((potentials <= potentials.min() * (1 + POTENTIAL_TIE)).argmax())
 
 
 def greedy_rows(state: GreedySeedingState, first_row: int, draws: Array) -> Array:

@@ -31,18 +31,18 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     if home_gpu(X) is not None:
         from .._cuda.runtime.transfer import borrow_matrix
 
-        return _check_unnamed_features(estimator, borrow_matrix(X), reset)
+        return check_unnamed_features(estimator, borrow_matrix(X), reset)
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        return _check_unnamed_features(estimator, X, reset)
+        return check_unnamed_features(estimator, X, reset)
     if is_lazy(X):
         return _check_lazy_rows(estimator, X, reset, may_hold=not is_xarray(given))
     if is_on_disk(X) and 0 not in X.shape:
         rows = disk_rows(X)
-        return _check_unnamed_features(estimator, rows if len(rows.parts) > 1 else rows[:], reset)
+        return check_unnamed_features(estimator, rows if len(rows.parts) > 1 else rows[:], reset)
     return check_on_host(X, partial(validate_data, estimator, reset=reset))
 
 
-def _check_unnamed_features(estimator: Any, rows: Any, reset: bool) -> Any:
+def check_unnamed_features(estimator: Any, rows: Any, reset: bool) -> Any:
     """`validate_data` would take two iterations' time to find that there are no feature names."""
     if reset:
         vars(estimator).pop("feature_names_in_", None)

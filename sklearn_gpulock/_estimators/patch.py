@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._execution.arrays import home_gpu, to_host
 from .export.scikit_learn import kmeans_accepts, kmeans_parameters, store_fit
+from .inputs import check_unnamed_features
 from .kmeans import known_as
 
 _logger = logging.getLogger("sklearn_gpulock")
@@ -120,6 +121,8 @@ def _apply(name: str, kmeans: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _read(kmeans: Any, X: Any, reset: bool) -> Any:
     """Read `X` as `KMeans` does, but leave the values of an array where and as they are."""
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        return check_unnamed_features(kmeans, X, reset)
     if isinstance(X, np.ndarray) or home_gpu(X) is not None:
         return validate_data(kmeans, X, reset=reset, skip_check_array=True)
     dtypes = [np.float64, np.float32]

@@ -25,6 +25,15 @@ def test_labels_of_near_ties(dtype, n_features, offset):
         assert_exact_along(X, [centers])
 
 
+@pytest.mark.parametrize("offset", [0, 3e4])
+def test_a_few_near_ties_among_screened_rows(dtype, offset):
+    ties, centers = near_ties(40, dtype, offset=offset)
+    clear = centers[:2].repeat(200, axis=0)
+    X = np.vstack([clear, ties[:100], clear])
+    assert len(X) * centers.size > table._TINY_STEPS
+    assert_exact_along(X, [centers])
+
+
 @pytest.mark.parametrize("weights", [None, np.geomspace(1e-6, 1e6, 300)])
 @pytest.mark.parametrize(("n_features", "n_clusters"), [(2, 5), (60, 12)])
 def test_a_fit_has_the_bits_of_a_screened_one(monkeypatch, dtype, n_features, n_clusters, weights):

@@ -6,7 +6,10 @@ from ..._algorithms.iteration import SweepResult
 from ..._core.arrays import Array
 from ..._core.protocols import Fit
 from ..assign.search import CpuSearch
-from ..rows.dense import DENSE_STEPS, net_change
+from ..rows.dense import net_change
+
+# Adding so many digits one by one takes as long as building a sparse matrix.
+_FEW_DIGITS = 2**14
 
 
 class TinySweep:
@@ -17,20 +20,24 @@ class TinySweep:
         with np.errstate(all="ignore"):
             self._digits = fit.statistics.grid.row_digits(block, search.weights)
         self._totals = np.zeros((fit.n_clusters, *self._digits.shape[1:]), np.int64)
-        self._memberships = np.eye(fit.n_clusters, dtype=np.int64)
+        self._places = np.arange(self._totals.size).reshape(fit.n_clusters, -1)
         self._labels: Array | None = None
 
     def __call__(self, centers: Array) -> SweepResult:
-        old, new, totals = self._labels, self._labeller.nearest(centers), self._totals
-        moved = np.arange(len(new)) if old is None else (old != new).nonzero()[0]
-        digits, ends = self._digits.take(moved, axis=0), new[moved]
-        if old is None or len(moved) * totals.size > DENSE_STEPS:
-            touched, change = net_change(digits, None if old is None else old[moved], ends)
-            totals[touched] += change
-        elif len(moved):
-            signs = self._memberships.take(ends, axis=1) - self._memberships.take(
-                old[moved], axis=1
-            )
-            totals += (signs @ digits.reshape(len(moved), -1)).reshape(totals.shape)
+        old, new = self._labels, self._labeller.nearest(centers)
         self._labels = new
-        return SweepResult(totals, len(moved) > 0, new)
+        if old is None:
+            self._carry(self._digits, None, new)
+        elif len(moved := (old != new).nonzero()[0]):
+            self._carry(self._digits.take(moved, axis=0), old[moved], new[moved])
+        return SweepResult(self._totals, old is None or len(moved) > 0, new)
+
+    def _carry(self, digits: Array, old: Array | None, new: Array) -> None:
+        if digits.size > _FEW_DIGITS:
+            touched, change = net_change(digits, old, new)
+            self._totals[touched] += change
+            return
+        totals, digits = self._totals.ravel(), digits.ravel()  # `at` is fast only in one dimension
+        np.add.at(totals, self._places.take(new, axis=0).ravel(), digits)
+        if old is not None:
+            np.subtract.at(totals, self._places.take(old, axis=0).ravel(), digits)

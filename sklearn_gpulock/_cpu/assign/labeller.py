@@ -9,7 +9,7 @@ from ..._core.arrays import Array
 from ..distances.expansion import Expansion, fine_expansion
 from ..distances.table import is_tiny, quick_table
 from ..rows.protocols import Rows
-from ..runtime.threads import Workers
+from ..runtime.threads import Selection, Workers
 from .bounds import Bounds
 from .ranking import MANY_CENTERS, sole_candidates
 from .recheck import Recheck
@@ -35,7 +35,7 @@ class Labeller:
         self.scaled = ScaledRows(rows, workers, self._coarse)
         self._margins: Array | None = None
         self._watched: Array | None = None
-        self._moving_share = 1.0
+        self._moving_share, self._has_screened = 1.0, False
 
     @cached_property
     def _bounds(self) -> Bounds:
@@ -43,34 +43,39 @@ class Labeller:
         return Bounds(self.scaled, self._fine)
 
     def nearest(self, centers: Array) -> Array:
-        if is_tiny(self.rows, len(centers)):
-            return self._nearest_directly(centers)
-        labels = np.empty(self.rows.shape[0], np.int32)
+        n_rows = self.rows.shape[0]
+        if is_tiny(self.rows, n_rows * len(centers)):
+            return self._nearest_directly(slice(0, n_rows), centers)
+        labels = np.empty(n_rows, np.int32)
         screen = Screen(self._coarse, centers)
-        if self._watched is not None:
+        if self._has_screened:
             self.scaled.expect_many_passes()
+        self._has_screened = True
         if self._bounds_pay(len(centers)):
             ambiguous = self._bounds.label_clear_rows(screen, centers, labels, self._moving_share)
         else:
             ambiguous = self._label_clear_rows(screen, len(centers), labels)
-        if len(ambiguous):
+        if len(ambiguous) and is_tiny(self.rows, len(ambiguous) * len(centers)):
+            labels[ambiguous] = self._nearest_directly(ambiguous, centers)
+        elif len(ambiguous):
             if self._coarse is not self._fine:
                 screen = Screen(self._fine, centers)
             Recheck(self.rows, self.workers, self._fine, screen, centers).label(ambiguous, labels)
-        self._watch(labels)
+        if n_rows * len(centers) >= _SCORES_FOR_BOUNDS:
+            self._watch(labels)
         return labels
 
-    def _nearest_directly(self, centers: Array) -> Array:
+    def _nearest_directly(self, rows: Selection, centers: Array) -> Array:
         """A centre is farther than another if its quick distance is, by both their errors."""
-        block, error = self.rows.read(slice(0, self.rows.shape[0])), 3 * (self.rows.width + 8)
+        block, error = self.rows.read(rows), 3 * (self.rows.width + 8)
         table = quick_table(block, centers)
-        limits = table.min(axis=0) * (1 + error * 2.0**-50) + error * 2.0**-1022
+        limits = np.minimum.reduce(table) * (1 + error * 2.0**-50) + error * 2.0**-1022
         found = sole_candidates(table <= limits)
         labels = found.astype(np.int32)
         if len(tied := (found >= len(centers)).nonzero()[0]):
-            rows, others = np.divmod(np.arange(len(tied) * len(centers)), len(centers))
+            pairs, others = np.divmod(np.arange(len(tied) * len(centers)), len(centers))
             with np.errstate(all="ignore"):
-                squared = self.rows.distances_to(centers).exact(block[tied[rows]], others)
+                squared = self.rows.distances_to(centers).exact(block[tied[pairs]], others)
             labels[tied] = squared.reshape(len(tied), -1).argmin(axis=1)
         return labels
 

@@ -1,5 +1,7 @@
 """Reads labels off a (centres, rows) table. For few centres, sums are far faster than `argmin`."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from ..._core.arrays import Array
@@ -10,12 +12,16 @@ MANY_CENTERS = 512
 
 def sole_candidates(candidates: Array) -> Array:
     """Return each row's candidate. A row with none or several gets a number beyond the centres."""
-    n_centers = len(candidates)
-    # One code is below twice the count and any two are above it. No code at all wraps round.
-    codes = np.arange(n_centers, 2 * n_centers, dtype=np.min_scalar_type(2 * n_centers**2))
+    codes = _codes(len(candidates))
     labels: Array = np.einsum("i,ij->j", codes, candidates.view(np.uint8))
     labels -= codes[0]
     return labels
+
+
+@lru_cache(maxsize=1)
+def _codes(n_centers: int) -> Array:
+    """One code is below twice the count and any two are above it. No code at all wraps round."""
+    return np.arange(n_centers, 2 * n_centers, dtype=np.min_scalar_type(2 * n_centers**2))
 
 
 def two_lowest(scores: Array, lowest: Array) -> Array:

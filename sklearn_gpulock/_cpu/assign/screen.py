@@ -90,7 +90,7 @@ class Screen:
         if n_centers >= MANY_CENTERS:
             scores = (scaled @ self._factors).T
         elif n_centers <= min(_FEW_CENTERS, n_features // 2) and _is_row_major(scaled):
-            scores = _products_by_tiles(scaled, self._factors)
+            return np.add(_products_by_tiles(scaled, self._factors).T, self._offsets, order="C")
         else:
             scores = products(scaled, self._factors)
         scores += self._offsets
@@ -123,12 +123,13 @@ def _is_row_major(scaled: Block) -> bool:
 
 
 def _products_by_tiles(scaled: Array, factors: Array) -> Array:
-    """Return what `products` does, from a stack of small products."""
+    """Return `scaled @ factors`, from a stack of small products."""
     tile = max(_UNPACKED_STEPS // factors.size, 16)
     n_tiles, rest = divmod(len(scaled), tile)
+    if n_tiles <= 1:
+        return scaled @ factors
     table = np.empty((len(scaled), factors.shape[1]), factors.dtype)
-    if n_tiles:
-        tiles, out = (each[: n_tiles * tile].reshape(n_tiles, tile, -1) for each in (scaled, table))
-        np.matmul(tiles, factors, out=out)
+    tiles, out = (each[: n_tiles * tile].reshape(n_tiles, tile, -1) for each in (scaled, table))
+    np.matmul(tiles, factors, out=out)
     np.matmul(scaled[len(scaled) - rest :], factors, out=table[len(scaled) - rest :])
-    return table.T.copy()
+    return table

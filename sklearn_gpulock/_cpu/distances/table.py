@@ -56,9 +56,9 @@ def in_c_order(block: Block) -> Block:
     return np.ascontiguousarray(block) if isinstance(block, np.ndarray) else block
 
 
-def is_tiny(rows: Rows, n_centers: int) -> bool:
-    """Say whether `quick_table` of all rows would be done before a screen was."""
-    return not rows.is_sparse and rows.shape[0] * n_centers * (rows.width + 4) <= _TINY_STEPS
+def is_tiny(rows: Rows, n_pairs: int) -> bool:
+    """Say whether a `quick_table` of so many distances would be done before a screen was."""
+    return not rows.is_sparse and n_pairs * (rows.width + 4) <= _TINY_STEPS
 
 
 def quick_table(block: Array, centers: Array) -> Array:

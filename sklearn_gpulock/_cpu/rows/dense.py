@@ -15,10 +15,6 @@ from .protocols import Rows
 
 # NumPy pays for each run of its innermost loop, so short rows are processed a feature at a time.
 _SHORT_ROW_TO_REDUCE = 128
-# A dense product of so many steps takes as long as building a sparse matrix.
-DENSE_STEPS = 2**16
-_SIGNS = np.array([1, -1])
-
 # A reduction along rows pays for each row, which takes this many features to be worth it.
 _MANY_FEATURES = 32
 
@@ -109,14 +105,10 @@ def net_change(digits: Array, old: Array | None, new: Array) -> tuple[Selection,
     ends = new[:, np.newaxis] if old is None else np.array([new, old]).T
     n_lines = int(ends.max()) + 1
     touched: Selection = slice(n_lines)
-    if n_lines > max(ends.size, DENSE_STEPS // digits.size):
+    if n_lines > ends.size:
         clusters, places = np.unique(ends.ravel(), return_inverse=True)
         touched, n_lines, ends = clusters, len(clusters), places.reshape(ends.shape)
-    if n_lines * digits.size <= DENSE_STEPS:
-        moves = np.zeros((n_lines, n_rows), np.int64)
-        moves[ends, np.arange(n_rows)[:, np.newaxis]] = _SIGNS[: ends.shape[1]]
-    else:
-        signs, starts = np.empty(ends.shape, np.int64), np.arange(0, ends.size + 1, ends.shape[1])
-        signs[:, 0], signs[:, 1:] = 1, -1
-        moves = sparse.csc_array((signs.ravel(), ends.ravel(), starts), (n_lines, n_rows))
+    signs, starts = np.empty(ends.shape, np.int64), np.arange(0, ends.size + 1, ends.shape[1])
+    signs[:, 0], signs[:, 1:] = 1, -1
+    moves = sparse.csc_array((signs.ravel(), ends.ravel(), starts), (n_lines, n_rows))
     return touched, (moves @ digits.reshape(n_rows, -1)).reshape(-1, *digits.shape[1:])

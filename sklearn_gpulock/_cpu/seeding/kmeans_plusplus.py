@@ -1,6 +1,7 @@
 """Greedy k-means++: a screen passes over the rows for each centre, and float64 decides."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,12 +12,14 @@ from ..._core.arrays import Array, as_dense
 from ..._core.weights import scaled_for_sampling, weighted
 from ..assign.search import CpuSearch
 from ..distances.table import is_tiny, quick_table
-from ..rows.protocols import Block
+from ..rows.protocols import Block, Rows
 from ..runtime.threads import Selection, chunks, spans
 from .gains import GainScreen
 
 # A draw finds its segment of so many rows, then its row, to spare a running sum over all.
 SEGMENT_ROWS = 256
+# A screened pick makes this many times the NumPy calls of a screen alone.
+_CALLS_PER_PICK = 3
 
 
 class _Improvement(NamedTuple):
@@ -39,11 +42,10 @@ class GreedySeeding:
         first = as_dense(self._rows.read(np.array([first_row])))
         search.labeller.scaled.expect_many_passes()
         self._screen = GainScreen(search.labeller.scaled, self._weights, first, n_trials)
-        own = self._rows.distances_to(first)
+        distances = _distances_from(self._rows, first)
 
         def begin(part: slice) -> None:
-            block = self._rows.read(part)
-            self._adopt(part, own.quick(block, np.zeros(block.shape[0], np.intp)).clip(max=cap))
+            self._adopt(part, np.minimum(distances(self._rows.read(part)), cap))
 
         self._workers.map(begin, chunks(n_rows, 8 * (self._rows.width + 2)))
 
@@ -85,12 +87,12 @@ class GreedySeeding:
 
     def _measure(self, centers: Block, candidate: int) -> list[_Improvement]:
         """Recheck the rows that the screen has left to a candidate."""
-        own = self._rows.distances_to(as_dense(centers[candidate : candidate + 1]))
+        distances = _distances_from(self._rows, as_dense(centers[candidate : candidate + 1]))
 
         def measure(numbers: Array, part: slice) -> _Improvement:
             rows = numbers[part]
             closest = self._closest[rows]
-            squared = own.quick(self._rows.read(rows), np.zeros(len(rows), np.intp))
+            squared = distances(self._rows.read(rows))
             np.minimum(squared, closest, out=squared)
             gain = weighted(closest - squared, self._weights, rows).sum()
             return _Improvement(rows, squared, float(gain))
@@ -117,11 +119,19 @@ class GreedySeeding:
         self._screen.set_closest(rows, squared)
 
 
+def _distances_from(rows: Rows, center: Array) -> Callable[[Block], Array]:
+    """Return what measures a block against one centre, as `OwnDistances.quick` does."""
+    if not rows.is_sparse:
+        return lambda block: quick_table(block, center)[0]
+    own = rows.distances_to(center)
+    return lambda block: own.quick(block, np.zeros(block.shape[0], np.intp))
+
+
 def _pick_directly(search: CpuSearch, first_row: int, draws: Array, cap: float) -> Array:
     """Measure every row against every candidate."""
     block = search.rows.read(slice(0, search.rows.shape[0])).astype(np.float64, order="C")
     weights, picked = scaled_for_sampling(search.weights), [first_row]
-    closest = quick_table(block, block[picked])[0].clip(max=cap)
+    closest = np.minimum(quick_table(block, block[picked])[0], cap)
     for step_draws in draws:
         running = weighted(closest, weights).cumsum()
         candidates = running.searchsorted(step_draws * running[-1])
@@ -137,7 +147,7 @@ def kmeans_plusplus(search: CpuSearch, first_row: int, draws: Array, cap: float)
     if not len(draws):
         return np.array([first_row])
     with np.errstate(all="ignore"):
-        if is_tiny(search.rows, draws.shape[1]):
+        if is_tiny(search.rows, search.rows.shape[0] * draws.shape[1] // _CALLS_PER_PICK):
             return _pick_directly(search, first_row, draws, cap)
         seeding = GreedySeeding(search, first_row, draws.shape[1], cap)
         return np.array([first_row, *map(seeding.pick, draws)])
