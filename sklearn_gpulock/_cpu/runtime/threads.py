@@ -117,7 +117,7 @@ class Workers:
 
         def drain() -> None:
             try:
-                with _numpy_settings():
+                with numpy_settings():
                     while task := _next_task(waiting):
                         self._heed_stop_signal()
                         results[task[0]] = work(task[1])
@@ -191,7 +191,7 @@ def stopped_by(signal: threading.Event) -> Iterator[None]:
 
 
 @contextmanager
-def _numpy_settings() -> Iterator[None]:
+def numpy_settings() -> Iterator[None]:
     """Apply what NumPy keeps for each thread."""
     with np.errstate(all="ignore"):
         buffer_size = np.setbufsize(_UFUNC_BUFFER_SIZE)

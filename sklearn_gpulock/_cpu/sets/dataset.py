@@ -15,9 +15,11 @@ from ..._core.sets import of_sets
 from ..._core.statistics import FeatureSummary
 from ..rows.dense import DenseOwnDistances
 from ..runtime.threads import Workers, chunks, in_cache, open_workers
+from .one_feature import FEWEST_SORTED_ROWS, SortedSweep
 from .runs import CpuSetRuns
-from .screen import SetScreen
+from .screen import SetScreen, select_sets
 from .seeding import SetSeeding
+from .sweep import SetSweep
 
 
 @contextmanager
@@ -70,13 +72,16 @@ class CpuSets:
 
     def summarize(self, origins: Array) -> Callable[[], FeatureSummary]:
         def summarize(sets: Array) -> FeatureSummary:
-            values = self._rows[sets].swapaxes(1, 2).astype(np.float64, order="C")
+            values = select_sets(self._rows, sets).swapaxes(1, 2).copy()
             magnitudes = np.abs(values)
-            largest = magnitudes.max(axis=2)
-            magnitudes[magnitudes == 0] = np.inf
+            largest, smallest = magnitudes.max(axis=2), magnitudes.min(axis=2)
+            if not smallest.all():
+                magnitudes[magnitudes == 0] = np.inf
+                smallest = magnitudes.min(axis=2)
+            values = values.astype(np.float64, copy=False)
             values -= origins[sets, :, np.newaxis]
             sums = values.sum(axis=2), np.einsum("sji,sji->sj", values, values)
-            return FeatureSummary(largest, magnitudes.min(axis=2), *sums)
+            return FeatureSummary(largest.astype(np.float64), smallest.astype(np.float64), *sums)
 
         return lambda: FeatureSummary(*self._in_chunks(summarize, 16 * self.shape[2]))
 
@@ -85,14 +90,23 @@ class CpuSets:
 
     def kmeans_plusplus(self, first_rows: Array, draws: Array) -> Array:
         def pick(sets: Array) -> tuple[Array]:
-            seeding = SetSeeding(self._rows[sets], self._origins[sets], of_sets(self.weights, sets))
+            rows, weights = select_sets(self._rows, sets), of_sets(self.weights, sets)
+            seeding = SetSeeding(rows, self._origins[sets], self._max_abs[sets], weights)
             return (seeding.pick(first_rows[sets], draws),)
 
-        return self._in_chunks(pick, 4 * (self.shape[2] + 2 * draws.shape[1] + 4))[0]
+        return self._in_chunks(pick, self.shape[2] + draws.shape[1] + 8)[0]
 
     def start(self, fit: Fit, centers: Array) -> CpuSetRuns:
-        tools = (self._screen(centers), self._workers, self.assess)
-        return CpuSetRuns(self._rows, self.weights, *tools, fit, centers)
+        tools = (
+            self._rows,
+            self.weights,
+            self._screen(centers),
+            fit.statistics.grid,
+            fit.n_clusters,
+        )
+        can_sort = self.shape[2] == 1 and self.shape[1] >= FEWEST_SORTED_ROWS
+        sweep = SortedSweep(*tools, self._workers) if can_sort else SetSweep(*tools)
+        return CpuSetRuns(self._rows, sweep, self._workers, self.assess, fit, centers)
 
     def several_nearest(self, centers: Array, n_nearest: int) -> tuple[Array, Array]:
         screen = self._screen(centers)
@@ -120,7 +134,7 @@ class CpuSets:
         def assess(sets: Array) -> tuple[Array, Array]:
             own = DenseOwnDistances(centers[sets].reshape(-1, n_features))
             clusters = (labels[sets] + centers.shape[1] * np.arange(len(sets))[:, None]).ravel()
-            squared = own.quick(self._rows[sets].reshape(-1, n_features), clusters)
+            squared = own.quick(select_sets(self._rows, sets).reshape(-1, n_features), clusters)
             squared = squared.reshape(-1, n_rows)
             if self.weights is not None:
                 squared *= of_sets(self.weights, sets)

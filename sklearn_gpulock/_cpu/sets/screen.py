@@ -6,6 +6,8 @@ exceeds 1, so nothing overflows.
 """
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,14 +18,18 @@ from ..assign.ranking import sole_candidates
 from ..assign.screen import relative_error, underflow_error
 from ..assign.several import lowest_of_each
 from ..rows.dense import DenseOwnDistances
-from ..runtime.threads import Workers, chunks, in_cache
+from ..runtime.threads import Workers, chunks, count_of, in_cache
 
 _FLOAT32: Any = np.dtype(np.float32)
 _CACHE_LINE = 64
 # Up to about so many steps, OpenBLAS has a quicker kernel on AVX-512.
 _SMALL_PRODUCT = 10**6
-# From here on, a call for each set costs less than gathering those that are still running.
+# From here on, a call for each stretch of sets that still run costs less than gathering them.
 _LARGE_SET_BYTES = 2**14
+# From here on, confirming a row's earlier label costs less than finding its label.
+_MANY_CENTERS = 32
+# Of a table of scores. Confirming reads it only once, so fewer calls are worth more than the cache.
+_RANKED_BYTES, _CONFIRMED_BYTES = 2**20, 2**21
 
 
 class SetScreen:
@@ -31,17 +37,17 @@ class SetScreen:
 
     def __init__(self, rows: Array, origins: Array, extents: Array, workers: Workers) -> None:
         n_sets, n_rows, n_features = rows.shape
-        exponents = np.minimum(-1 - np.frexp(extents)[1], SCALE_EXPONENT_LIMIT[8])
-        self._scales = np.ldexp(1.0, exponents)[:, np.newaxis, np.newaxis]
+        self._scales = unit_scales(extents)[:, np.newaxis, np.newaxis]
         self._rows, self._origins = rows, origins.astype(np.float64)[:, np.newaxis]
         self._error = 2 * relative_error(_FLOAT32, n_features)
         # By feature, and then a line of ones for the centres' norms to meet.
-        self._scaled = _aligned((n_sets, n_features + 1, n_rows))
+        self._scaled = aligned((n_sets, n_features + 1, n_rows))
         self._margins = np.empty((n_sets, n_rows), np.float32)
 
         def prepare(part: slice) -> None:
             scaled, self._scaled[part, -1] = self._scaled[part, :-1], 1
-            shifted = rows[part].swapaxes(1, 2) - self._origins[part].swapaxes(1, 2)
+            shifted = rows[part].swapaxes(1, 2).astype(np.float64, order="C")
+            shifted -= self._origins[part].swapaxes(1, 2)
             np.multiply(shifted, self._scales[part], out=scaled)
             norms = np.einsum("sji,sji->si", scaled, scaled)
             self._margins[part] = 12 * self._error * norms + 3 * underflow_error(
@@ -50,26 +56,26 @@ class SetScreen:
 
         workers.map(prepare, in_cache(n_sets, 8 * rows[0].size))
 
-    def nearest(self, sets: Array, centers: Array) -> Array:
-        """Label the rows of some sets, whose `centers` are given."""
+    def nearest(self, sets: Array, centers: Array, earlier: Array | None = None) -> Array:
+        """Label the rows of some sets, whose `centers` are given. `earlier` labels save time."""
         (n_sets, n_clusters, _), n_rows = centers.shape, self._rows.shape[1]
-        labels, factors = np.empty((n_sets, n_rows), np.int32), self._factors(sets, centers)
-        ambiguous, masks = [], []
-        parts = in_cache(n_sets, 4 * n_clusters * n_rows)
-        room = _aligned((max(part.stop - part.start for part in parts) * n_clusters * n_rows,))
-        for part in parts:
-            scores = self._scores(sets[part], factors[part], room)
-            candidates = scores <= self._limits(sets[part], scores.min(axis=0))
-            found = sole_candidates(candidates)
-            labels[part] = found.reshape(-1, n_rows)
-            if len(tied := (found >= n_clusters).nonzero()[0]):
-                ambiguous.append(tied + part.start * n_rows)
-                masks.append(candidates.T[tied])
-        if ambiguous:
-            places = np.concatenate(ambiguous)
-            rows, chosen, squared = self._measure(sets, centers, places, np.concatenate(masks))
-            labels.ravel()[places] = chosen[lowest_of_each(rows, squared, 1)[:, 0]]
-        return labels
+        found = []
+        if earlier is None or n_clusters < _MANY_CENTERS:
+            labels = np.empty(n_sets * n_rows, np.int32)
+            for start, scores, margins in self._tables(sets, centers, _RANKED_BYTES):
+                width = len(margins)
+                labels[start : start + width], tied, masks = self._rank(scores[:, :width], margins)
+                found.append((tied + start, masks))
+        else:
+            labels = earlier.flatten()
+            for places, scores, margins in self._unconfirmed(sets, centers, earlier.ravel()):
+                labels[places], tied, masks = self._rank(scores, margins)
+                found.append((places[tied], masks))
+        places, masks = map(np.concatenate, zip(*found, strict=True))
+        if len(places):
+            rows, chosen, squared = self._measure(sets, centers, places, masks)
+            labels[places] = chosen[lowest_of_each(rows, squared, 1)[:, 0]]
+        return labels.reshape(n_sets, n_rows)
 
     def several_nearest(
         self, sets: Array, centers: Array, n_nearest: int, is_zero: Array | None
@@ -78,10 +84,11 @@ class SetScreen:
         if n_nearest == 1:
             candidates = self.nearest(sets, centers).reshape(-1, 1) == np.arange(centers.shape[1])
         else:
-            room = _aligned((centers[..., 0].size * self._rows.shape[1],))
-            scores = self._scores(sets, self._factors(sets, centers), room).T.copy()
+            scores = aligned((centers.shape[1], len(sets) * self._rows.shape[1]))
+            self._multiply(sets, self._factors(sets, centers), scores)
+            scores, margins = scores.T.copy(), select_sets(self._margins, sets).ravel()
             last = np.partition(scores, n_nearest - 1)[:, n_nearest - 1].copy()
-            candidates = scores <= self._limits(sets, last)[:, np.newaxis]
+            candidates = scores <= self._limits(last, margins)[:, np.newaxis]
         if is_zero is not None:
             candidates[is_zero] = np.arange(centers.shape[1]) < n_nearest
         rows, labels, squared = self._measure(sets, centers, np.arange(len(candidates)), candidates)
@@ -96,26 +103,66 @@ class SetScreen:
         factors[:, :, -1] = np.einsum("skj,skj->sk", scaled, scaled) * (1 - self._error)
         return factors
 
-    def _scores(self, sets: Array, factors: Array, room: Array) -> Array:
-        """Return a (centres, rows) table in `room`, in which one set's rows follow another's."""
-        (_, n_clusters, _), n_rows = factors.shape, self._rows.shape[1]
-        scores = room[: n_clusters * len(sets) * n_rows].reshape(n_clusters, len(sets), n_rows)
-        by_set = scores.swapaxes(0, 1)
-        products: Any
-        if _has_gaps(sets) and self._scaled[0].nbytes >= _LARGE_SET_BYTES:
-            products = zip(factors, map(self._scaled.__getitem__, sets), by_set, strict=True)
-        else:
-            products = [(factors, _select(self._scaled, sets), by_set)]
+    def _tables(
+        self, sets: Array, centers: Array, table_bytes: int
+    ) -> Iterator[tuple[int, Array, Array]]:
+        """Yield for a few sets at a time their first row's place, their scores and their margins.
+
+        The (centres, rows) table is reused, and has columns to spare: lines whose length is a power
+        of two would compete for the same places in the cache.
+        """
+        (n_sets, n_clusters, _), n_rows = centers.shape, self._rows.shape[1]
+        factors = self._factors(sets, centers)
+        parts = in_cache(n_sets, 4 * n_clusters * n_rows, table_bytes)
+        n_cache_lines = -(-4 * n_rows * max(map(count_of, parts)) // _CACHE_LINE) | 1
+        scores = aligned((n_clusters, n_cache_lines * _CACHE_LINE // 4))
+        for part in parts:
+            self._multiply(sets[part], factors[part], scores[:, : count_of(part) * n_rows])
+            yield part.start * n_rows, scores, select_sets(self._margins, sets[part]).ravel()
+
+    def _unconfirmed(
+        self, sets: Array, centers: Array, labels: Array
+    ) -> Iterator[tuple[Array, ...]]:
+        """Yield the places, scores and margins of the rows whose labels may have changed."""
+        columns, found = np.arange(len(labels)), []
+        for start, scores, margins in self._tables(sets, centers, _CONFIRMED_BYTES):
+            width, flat = len(margins), scores.ravel()
+            own_places = np.multiply(labels[start : start + width], scores.shape[1], dtype=np.intp)
+            own_places += columns[:width]
+            own = flat.take(own_places)
+            flat[own_places] = np.inf
+            rows = (scores[:, :width].min(axis=0) <= self._limits(own, margins)).nonzero()[0]
+            flat[own_places[rows]] = own[rows]
+            found.append((rows + start, scores.take(rows, axis=1), margins[rows]))
+            if start + width == len(labels) or sum(len(each[0]) for each in found) > width:
+                yield tuple(np.hstack(each) for each in zip(*found, strict=True))
+                found.clear()
+
+    def _rank(self, scores: Array, margins: Array) -> tuple[Array, Array, Array]:
+        """Return the rows' labels, then those with several candidates, and a mask for each."""
+        candidates = scores <= self._limits(scores.min(axis=0), margins)
+        labels = sole_candidates(candidates)
+        tied = (labels >= len(scores)).nonzero()[0]
+        return labels, tied, candidates.T[tied]
+
+    def _multiply(self, sets: Array, factors: Array, scores: Array) -> None:
+        """Fill a (centres, rows) table, in which one set's rows follow another's."""
+        n_rows = self._rows.shape[1]
+        by_set = scores.reshape(len(scores), len(sets), n_rows).swapaxes(0, 1)
         step = max(_SMALL_PRODUCT // factors[0].size // 256, 1) * 256
-        for own, rows, out in products:
+        starts = [0]
+        if _has_gaps(sets) and self._scaled[0].nbytes >= _LARGE_SET_BYTES:
+            starts += (np.flatnonzero(np.diff(sets) > 1) + 1).tolist()
+        for first, last in pairwise([*starts, len(sets)]):
+            own, out = factors[first:last], by_set[first:last]
+            rows = select_sets(self._scaled, sets[first:last])
             for start in range(0, n_rows, step):
                 np.matmul(own, rows[..., start : start + step], out=out[..., start : start + step])
-        return scores.reshape(n_clusters, -1)
 
-    def _limits(self, sets: Array, scores: Array) -> Array:
-        scores *= 1 + 5 * self._error
-        scores += _select(self._margins, sets).ravel()
-        return scores
+    def _limits(self, scores: Array, margins: Array) -> Array:
+        limits = scores * (1 + 5 * self._error)
+        limits += margins
+        return limits
 
     def _measure(
         self, sets: Array, centers: Array, places: Array, candidates: Array
@@ -134,17 +181,21 @@ class SetScreen:
         return lines, labels, squared
 
 
-def _aligned(shape: tuple[int, ...]) -> Array:
-    """Allocate float32 from the start of a cache line, so that no vector straddles two."""
-    size = 4 * math.prod(shape)
-    memory = np.empty(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, np.float32, memory, -memory.ctypes.data % _CACHE_LINE)
+def unit_scales(extents: Array) -> Array:
+    """Return powers of two that bring any difference of two values within `extents` below 1."""
+    return np.ldexp(1.0, np.minimum(-1 - np.frexp(extents)[1], SCALE_EXPONENT_LIMIT[8]))
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = _FLOAT32) -> Array:
+    """Allocate from the start of a cache line, so that no vector straddles two."""
+    memory = np.empty(dtype.itemsize * math.prod(shape) + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
 
 
 def _has_gaps(sets: Array) -> bool:
     return bool(sets[-1] - sets[0] >= len(sets))
 
 
-def _select(array: Array, sets: Array) -> Array:
+def select_sets(array: Array, sets: Array) -> Array:
     """Sets that follow each other need no copy."""
     return array[sets] if _has_gaps(sets) else array[sets[0] : sets[-1] + 1]
