@@ -101,14 +101,13 @@ class Labeller:
         width, dtype, known = self.rows.width, self._coarse.dtype, self._margins
         margins = np.empty(len(labels), dtype) if known is None else known
 
-        def label(part: slice) -> Array:
+        def label(part: slice) -> None:
             scaled = self.scaled.read(part)
             if known is None:
                 margins[part] = screen.margins(scaled)
-            labels[part] = found = sole_candidates(screen.candidates(scaled, margins[part]))
-            return (found >= n_clusters).nonzero()[0] + int(part.start)
+            labels[part] = sole_candidates(screen.candidates(scaled, margins[part]))
 
         row_bytes = dtype.itemsize * (width + n_clusters)
-        ambiguous = self.workers.share(label, len(labels), row_bytes, width * n_clusters)
+        self.workers.share(label, len(labels), row_bytes, width * n_clusters)
         self._margins = margins
-        return np.concatenate(ambiguous)
+        return (labels.view(np.uint32) >= n_clusters).nonzero()[0]
