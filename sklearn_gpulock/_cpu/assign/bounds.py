@@ -5,27 +5,24 @@ A row has an upper bound on its distance from its own centre and a lower one for
 that reach of its own wear the gap down. `docs/exactness.md` has the proof.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import TypeAlias
-
 import numpy as np
 
 from ..._core.arrays import Array
 from ..distances.expansion import Expansion
-from ..runtime.threads import Selection, count_of, select, spans
+from ..runtime.threads import Result, Selection, Work, count_of, select, spans
 from .losses import LEVEL_BITS, Levels, gap_losses
-from .ranking import MANY_CENTERS, two_lowest
+from .ranking import MANY_CENTERS, own_and_lowest_other, two_lowest
 from .scaled_rows import ScaledRows
 from .screen import Screen
-
-Measure: TypeAlias = Callable[[Selection], tuple[Array, Array]]
-"""Returns some rows' labels, and as two lines the squares of their upper and lower bounds."""
 
 # Beyond this share of the rows, picking them out takes longer than doing the others too.
 _MOST_PICKED = 0.75
 # In steps of the product: what ranking a score costs, and how much of that confirming saves.
 _RANKING_COST, _CONFIRMING_SAVES = 36, 13
+# The calls of one more pass over some rows take as long as so many steps.
+_PASS_COST = 2**23
+# What storing a row's key and gap passes over.
+_STORING_BYTES = 48
 # Fewer rows than this share are not worth gaps from float64.
 _FEWEST_REFINED = 2**-8
 
@@ -55,8 +52,7 @@ class Bounds:
             ]
         else:
             self._levels: Levels = Levels(self._scaled.expansion, centers)
-            rank = partial(self._rank, screen)
-            ambiguous = [self._renew(screen, len(centers), slice(0, len(labels)), rank)]
+            ambiguous = [self._renew(screen, len(centers), span) for span in spans(len(labels))]
         np.right_shift(self._keys, LEVEL_BITS, out=labels)
         self._centers = centers.copy()
         return np.concatenate(ambiguous)
@@ -65,15 +61,15 @@ class Bounds:
         self, screen: Screen, centers: Array, span: slice, losses: Array, moving_share: float
     ) -> Array:
         """Renew the rows that have used up their gaps, by ever dearer means. Return the rest."""
-        renew, n_rows = partial(self._renew, screen, len(centers)), count_of(span)
-        stale = self._stale_rows(span, losses)
+        stale, n_centers, n_rows = self._stale_rows(span, losses), len(centers), count_of(span)
         wasted = moving_share * n_rows * (self._scaled.rows.width + _RANKING_COST)
-        if len(centers) < MANY_CENTERS and wasted < count_of(stale) * _CONFIRMING_SAVES:
-            stale = renew(stale, partial(self._confirm, screen))
-        stale = renew(stale, partial(self._rank, screen))
+        wasted += _PASS_COST / n_centers
+        if n_centers < MANY_CENTERS and wasted < count_of(stale) * _CONFIRMING_SAVES:
+            stale = self._renew(screen, n_centers, stale, self._keys[stale] >> LEVEL_BITS)
+        stale = self._renew(screen, n_centers, stale)
         if not self._refining_pays or len(stale) < n_rows * _FEWEST_REFINED:
             return stale
-        tied = renew(stale, partial(self._refine, screen, Screen(self._fine, centers)))
+        tied = self._refine(screen, centers, stale)
         self._refining_pays = 2 * len(tied) < len(stale)
         return tied
 
@@ -90,53 +86,69 @@ class Bounds:
         stale = np.concatenate(self._scaled.workers.share(shrink, count_of(span), 12))
         return stale if len(stale) <= count_of(span) * _MOST_PICKED else span
 
-    def _renew(self, screen: Screen, n_centers: int, stale: Selection, measure: Measure) -> Array:
-        """Renew the keys and gaps of some rows, and return the numbers of those with no gap."""
-        e, width = screen.error, self._scaled.rows.width
-        to_gap_and_reach = np.array([[-1 - 4 * e, 1 - e], [1 + 4 * e, 1 - e]], self._dtype)
+    def _renew(
+        self, screen: Screen, n_centers: int, stale: Selection, known: Array | None = None
+    ) -> Array:
+        """Renew the keys and gaps of some rows, and return the numbers of those with no gap.
 
-        def renew(part: slice) -> Array:
+        Confirming `known` labels takes fewer passes over the scores. A wrong one gets no gap.
+        """
+        scaled, n_rows, norms = self._scaled, count_of(stale), self._scaled.norms(screen)
+        labels = np.empty(n_rows, np.int32) if known is None else known
+        lowest = np.empty((2, n_rows), self._dtype)
+
+        def rank(part: slice) -> None:
+            scores = screen.scores(scaled.read(select(stale, part)))
+            if known is None:
+                labels[part] = two_lowest(scores, lowest[:, part])
+            else:
+                own_and_lowest_other(scores, labels[part], lowest[:, part])
+
+        def store(part: slice) -> Array:
             rows = select(stale, part)
-            labels, squares = measure(rows)
-            gaps, reaches = to_gap_and_reach @ np.sqrt(squares, out=squares)
-            keys = self._levels.of(reaches)
-            keys += labels << LEVEL_BITS
-            self._keys[rows], self._gaps[rows] = keys, gaps
-            return _without_gap(rows, gaps)
+            squares = _row_terms(screen, norms[rows])
+            squares += lowest[:, part]
+            return self._store(screen, rows, np.minimum(labels[part], n_centers - 1), squares)
 
+        self._share_products(rank, n_rows, n_centers)
+        # Its calls are short and each queues for the GIL, so it gets far more rows at a time.
+        return _joined(scaled.workers.share(store, n_rows, _STORING_BYTES))
+
+    def _refine(self, screen: Screen, centers: Array, stale: Array) -> Array:
+        """Renew in float64, for clusters that are too tight for float32 so far from the origin."""
+        fine = Screen(self._fine, centers)
+
+        def refine(part: slice) -> Array:
+            block = self._fine.scale_rows(self._scaled.rows.read(stale[part]))
+            squares = np.empty((2, len(block)))
+            found = two_lowest(fine.scores(block), squares)
+            squares += _row_terms(fine, fine.norms(block))
+            squares *= self._scaled.expansion.scale**2
+            squares += [[screen.underflow], [-screen.underflow]]
+            np.minimum(squares[1], np.finfo(self._dtype).max, out=squares[1])
+            labels = np.minimum(found, len(centers) - 1, dtype=np.int32)
+            return self._store(screen, stale[part], labels, squares.astype(self._dtype))
+
+        return _joined(self._share_products(refine, len(stale), len(centers)))
+
+    def _share_products(self, work: Work[Result], n_rows: int, n_centers: int) -> list[Result]:
+        width = self._scaled.rows.width
         row_bytes = self._dtype.itemsize * (width + n_centers)
-        left = self._scaled.workers.share(renew, count_of(stale), row_bytes, width * n_centers)
-        return np.concatenate(left) if left else np.empty(0, np.intp)
+        return self._scaled.workers.share(work, n_rows, row_bytes, width * n_centers)
 
-    def _confirm(self, screen: Screen, rows: Selection) -> tuple[Array, Array]:
-        """Keep the labels, which takes one pass over the scores. A wrong one gets no gap."""
-        scores, labels = screen.scores(self._scaled.read(rows)), self._keys[rows] >> LEVEL_BITS
-        squares, flat = _row_terms(screen, self._scaled.norms(screen)[rows]), scores.reshape(-1)
-        places = np.multiply(labels, len(labels), dtype=np.intp)
-        places += np.arange(len(labels))
-        squares[0] += flat[places]
-        flat[places] = np.inf
-        squares[1] += scores.min(axis=0)
-        return labels, squares
-
-    def _rank(self, screen: Screen, rows: Selection) -> tuple[Array, Array]:
-        return _ranked(screen, self._scaled.read(rows), self._scaled.norms(screen)[rows])
-
-    def _refine(self, screen: Screen, fine: Screen, rows: Selection) -> tuple[Array, Array]:
-        """Rank in float64, for clusters that are too tight for float32 so far from the origin."""
-        block = self._fine.scale_rows(self._scaled.rows.read(rows))
-        labels, squares = _ranked(fine, block, fine.norms(block))
-        squares *= self._scaled.expansion.scale**2
-        squares += [[screen.underflow], [-screen.underflow]]
-        np.minimum(squares[1], np.finfo(self._dtype).max, out=squares[1])
-        return labels, squares.astype(self._dtype)
+    def _store(self, screen: Screen, rows: Selection, labels: Array, squares: Array) -> Array:
+        """Take the squares of upper and lower bounds as two lines. Return the rows with no gap."""
+        e = screen.error
+        to_gap_and_reach = np.array([[-1 - 4 * e, 1 - e], [1 + 4 * e, 1 - e]], self._dtype)
+        gaps, reaches = to_gap_and_reach @ np.sqrt(squares, out=squares)
+        keys = self._levels.of(reaches)
+        keys += labels << LEVEL_BITS
+        self._keys[rows], self._gaps[rows] = keys, gaps
+        return _without_gap(rows, gaps)
 
 
-def _ranked(screen: Screen, block: Array, norms: Array) -> tuple[Array, Array]:
-    scores, squares = screen.scores(block), np.empty((2, len(norms)), norms.dtype)
-    labels = np.minimum(two_lowest(scores, squares), len(scores) - 1, dtype=np.int32)
-    squares += _row_terms(screen, norms)
-    return labels, squares
+def _joined(numbers: list[Array]) -> Array:
+    return np.concatenate(numbers) if numbers else np.empty(0, np.intp)
 
 
 def _row_terms(screen: Screen, norms: Array) -> Array:

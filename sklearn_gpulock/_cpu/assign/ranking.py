@@ -50,3 +50,15 @@ def two_lowest(scores: Array, lowest: Array) -> Array:
     flat[places] = np.inf
     scores.min(axis=0, out=lowest[1])
     return labels
+
+
+def own_and_lowest_other(scores: Array, labels: Array, lowest: Array) -> None:
+    """Write each row's score for its label and its lowest other to the lines of `lowest`.
+
+    `scores` is a (centres, rows) table in C order, and is overwritten.
+    """
+    flat, places = scores.reshape(-1), np.multiply(labels, len(labels), dtype=np.intp)
+    places += np.arange(len(labels))
+    flat.take(places, out=lowest[0], mode="clip")
+    flat[places] = np.inf
+    scores.min(axis=0, out=lowest[1])
