@@ -98,7 +98,7 @@ class Workers:
         # Each thread shortens the others' work and lengthens their queue. This many balance that.
         n_threads = math.isqrt(n_rows * row_work // _TASK_BYTES)
         most = _LARGEST_PIECE_BYTES * row_work // (_PIECE_BYTES_PER_THREAD * row_bytes)
-        n_threads = min(n_threads, most, self.n_threads) if n_threads > 1 else 1
+        n_threads = min(max(min(n_threads, most), 2), self.n_threads)
         piece_bytes = n_threads * _PIECE_BYTES_PER_THREAD * row_bytes // row_work
         count = len(chunks(n_rows, row_bytes, max(piece_bytes, _SMALLEST_PIECE_BYTES)))
         return self.map(work, _cut(n_rows, min(count + -count % n_threads, n_rows)), n_threads)
