@@ -5,11 +5,13 @@ A row has an upper bound on its distance from its own centre and a lower one for
 that reach of its own wear the gap down. `docs/exactness.md` has the proof.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ..._core.arrays import Array
 from ..distances.expansion import Expansion
-from ..runtime.threads import Result, Selection, Work, count_of, select, spans
+from ..runtime.threads import Selection, Work, count_of, select, spans
 from .losses import LEVEL_BITS, Levels, gap_losses
 from .ranking import MANY_CENTERS, own_and_lowest_other, two_lowest
 from .scaled_rows import ScaledRows
@@ -104,51 +106,59 @@ class Bounds:
             else:
                 own_and_lowest_other(scores, labels[part], lowest[:, part])
 
-        def store(part: slice) -> Array:
-            rows = select(stale, part)
-            squares = _row_terms(screen, norms[rows])
+        def squares_of(part: slice) -> Array:
+            squares = _row_terms(screen, norms[select(stale, part)])
             squares += lowest[:, part]
-            return self._store(screen, rows, np.minimum(labels[part], n_centers - 1), squares)
+            return squares
 
-        self._share_products(rank, n_rows, n_centers)
-        # Its calls are short and each queues for the GIL, so it gets far more rows at a time.
-        return _joined(scaled.workers.share(store, n_rows, _STORING_BYTES))
+        self._share_products(rank, n_rows, n_centers, self._dtype)
+        return self._store(screen, n_centers, stale, labels, squares_of)
 
     def _refine(self, screen: Screen, centers: Array, stale: Array) -> Array:
         """Renew in float64, for clusters that are too tight for float32 so far from the origin."""
-        fine = Screen(self._fine, centers)
+        fine, n_rows = Screen(self._fine, centers), len(stale)
+        labels, lowest, norms = np.empty(n_rows, np.int32), np.empty((2, n_rows)), np.empty(n_rows)
 
-        def refine(part: slice) -> Array:
+        def rank(part: slice) -> None:
             block = self._fine.scale_rows(self._scaled.rows.read(stale[part]))
-            squares = np.empty((2, len(block)))
-            found = two_lowest(fine.scores(block), squares)
-            squares += _row_terms(fine, fine.norms(block))
+            labels[part] = two_lowest(fine.scores(block), lowest[:, part])
+            norms[part] = fine.norms(block)
+
+        def squares_of(part: slice) -> Array:
+            squares = _row_terms(fine, norms[part]) + lowest[:, part]
             squares *= self._scaled.expansion.scale**2
             squares += [[screen.underflow], [-screen.underflow]]
             np.minimum(squares[1], np.finfo(self._dtype).max, out=squares[1])
-            labels = np.minimum(found, len(centers) - 1, dtype=np.int32)
-            return self._store(screen, stale[part], labels, squares.astype(self._dtype))
+            return squares.astype(self._dtype)
 
-        return _joined(self._share_products(refine, len(stale), len(centers)))
+        self._share_products(rank, n_rows, len(centers), lowest.dtype)
+        return self._store(screen, len(centers), stale, labels, squares_of)
 
-    def _share_products(self, work: Work[Result], n_rows: int, n_centers: int) -> list[Result]:
+    def _share_products(self, work: Work[None], n_rows: int, n_centers: int, dtype: Any) -> None:
         width = self._scaled.rows.width
-        row_bytes = self._dtype.itemsize * (width + n_centers)
-        return self._scaled.workers.share(work, n_rows, row_bytes, width * n_centers)
+        row_bytes = dtype.itemsize * (width + n_centers)
+        self._scaled.workers.share(work, n_rows, row_bytes, width * n_centers)
 
-    def _store(self, screen: Screen, rows: Selection, labels: Array, squares: Array) -> Array:
-        """Take the squares of upper and lower bounds as two lines. Return the rows with no gap."""
+    def _store(
+        self, screen: Screen, n_centers: int, stale: Selection, labels: Array, squares: Work[Array]
+    ) -> Array:
+        """Given the squares of upper and lower bounds as two lines, return the rows with no gap.
+
+        These calls are short and each queues for the GIL, so they stay out of the scores' pieces.
+        """
         e = screen.error
         to_gap_and_reach = np.array([[-1 - 4 * e, 1 - e], [1 + 4 * e, 1 - e]], self._dtype)
-        gaps, reaches = to_gap_and_reach @ np.sqrt(squares, out=squares)
-        keys = self._levels.of(reaches)
-        keys += labels << LEVEL_BITS
-        self._keys[rows], self._gaps[rows] = keys, gaps
-        return _without_gap(rows, gaps)
 
+        def store(part: slice) -> Array:
+            rows = select(stale, part)
+            gaps, reaches = to_gap_and_reach @ np.sqrt(squares(part))
+            keys = self._levels.of(reaches)
+            keys += np.minimum(labels[part], n_centers - 1) << LEVEL_BITS
+            self._keys[rows], self._gaps[rows] = keys, gaps
+            return _without_gap(rows, gaps)
 
-def _joined(numbers: list[Array]) -> Array:
-    return np.concatenate(numbers) if numbers else np.empty(0, np.intp)
+        left = self._scaled.workers.share(store, len(labels), _STORING_BYTES)
+        return np.concatenate(left) if left else np.empty(0, np.intp)
 
 
 def _row_terms(screen: Screen, norms: Array) -> Array:

@@ -49,9 +49,8 @@ class GainScreen:
         screen = Screen(scaled.expansion, candidates[self._lines] if is_padded else candidates)
 
         def bound_part(part: slice) -> Array:
-            gains = screen.scores(scaled.read(part))[:n_trials]
-            np.subtract(self._limits[part], gains, out=gains)
-            np.maximum(gains, np.zeros(gains.shape[1], gains.dtype), out=gains)
+            gains, limits = screen.scores(scaled.read(part))[:n_trials], self._limits[part]
+            np.subtract(limits, np.minimum(gains, limits, out=gains), out=gains)
             np.not_equal(gains, 0, out=self.may_improve[:, part])
             weights = (
                 np.ones(gains.shape[1], gains.dtype)

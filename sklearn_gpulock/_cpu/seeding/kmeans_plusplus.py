@@ -13,7 +13,7 @@ from ..._core.weights import scaled_for_sampling, weighted
 from ..assign.search import CpuSearch
 from ..distances.table import is_tiny, quick_table
 from ..rows.protocols import Block, Rows
-from ..runtime.threads import Selection, chunks, spans
+from ..runtime.threads import Selection, spans
 from .gains import GainScreen
 
 # A draw finds its segment of so many rows, then its row, to spare a running sum over all.
@@ -35,6 +35,7 @@ class GreedySeeding:
 
     def __init__(self, search: CpuSearch, first_row: int, n_trials: int, cap: float) -> None:
         self._rows, self._workers = search.rows, search.workers
+        self._row_bytes = 16 * (search.rows.width + 2)
         n_rows, self._weights = search.rows.shape[0], scaled_for_sampling(search.weights)
         self._segments = np.zeros((-(-n_rows // SEGMENT_ROWS), SEGMENT_ROWS))
         self._sampling_weights = self._segments.reshape(-1)[:n_rows]
@@ -47,7 +48,7 @@ class GreedySeeding:
         def begin(part: slice) -> None:
             self._adopt(part, np.minimum(distances(self._rows.read(part)), cap))
 
-        self._workers.map(begin, chunks(n_rows, 8 * (self._rows.width + 2)))
+        self._workers.share(begin, n_rows, self._row_bytes)
 
     def pick(self, draws: Array) -> int:
         """Draw a candidate for each uniform number, add the best to the seeds and return it."""
@@ -101,8 +102,8 @@ class GreedySeeding:
         for span in spans(len(self._closest)):
             numbers = self._screen.may_improve[candidate, span].nonzero()[0]
             numbers += span.start
-            parts = chunks(len(numbers), 8 * (self._rows.width + 2))
-            improvements += self._workers.map(partial(measure, numbers), parts)
+            work = partial(measure, numbers)
+            improvements += self._workers.share(work, len(numbers), self._row_bytes)
         return improvements
 
     def _potential_with(self, improvements: list[_Improvement]) -> float:
