@@ -25,9 +25,9 @@ SHAPES = [
     Shape(30_000, 384, 256),
 ]
 PATCH_STEP, PATCH_CLUSTERS = 8, 128
-TINY_REPEATS = 50
+TINY_REPEATS = 30
 # BLAS and OpenMP threads spin for a while after their work, which would slow the next contender.
-PAUSE_SECONDS = 0.2
+PAUSE_SECONDS = 0.1
 CLOCK = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 
 
@@ -42,6 +42,7 @@ def tiny_cases() -> Iterator[tuple[str, Any, int]]:
     yield "wine", load_wine().data, 3
     yield "mixture", mixture(Shape(500, 8, 8)), 8
     yield "digits", load_digits().data[:500], 10
+    yield "digits", load_digits().data, 10
 
 
 def compare(X: Any, n_clusters: int, turns: int, repeats: int = 1, **settings: Any) -> str:
@@ -70,7 +71,7 @@ def print_heading(title: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
-    parser.add_argument("--quick", action="store_true", help="about a minute on 16 cores")
+    parser.add_argument("--quick", action="store_true", help="under a minute on 16 cores")
     options = parser.parse_args()
     turns = 2 if options.quick else 5
     cases = [(name, X.astype(options.dtype), k) for name, X, k in large_cases()]
