@@ -5,6 +5,7 @@ CPU and the GPU agree to the bit. `docs/exactness.md` explains the choice of gri
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -133,11 +134,11 @@ class Grid:
     def _split(self, value: Floats, words: list[Words] | None = None) -> list[Words]:
         """Return the digits of `value`, which is overwritten, in new `words` or the given ones."""
         words = words or [np.empty(value.shape, np.int64) for _ in range(self.n_words)]
-        for word in words[:-1]:
-            word[...] = rounded = np.rint(value)
-            value -= rounded
+        np.rint(value, out=words[0], casting="unsafe")
+        for coarser, word in pairwise(words):
+            value -= coarser
             value *= 2.0**self.digit_bits
-        np.rint(value, out=words[-1], casting="unsafe")
+            np.rint(value, out=word, casting="unsafe")
         return words
 
     def _join(self, totals: Words) -> tuple[Floats, Floats]:
