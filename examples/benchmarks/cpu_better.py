@@ -5,12 +5,14 @@ python examples/benchmarks/cpu_better.py
 """
 
 import time
+import warnings
 from functools import partial
 
 import numpy as np
 from bkmeans import BKMeans
 from k_means_constrained import KMeansConstrained
 from sklearn.datasets import load_digits, load_sample_images
+from sklearn.exceptions import ConvergenceWarning
 from tables import print_header, print_row
 from workloads import Shape, mixture, patches, within_a_tenth
 
@@ -46,7 +48,28 @@ def size_bounds():
     print_row(ours[0], theirs[0], theirs[0] / ours[0], f"{ours[1] / theirs[1]:.4f}")
 
 
+def awkward_rows():
+    """Size bounds on heavy tails and on identical rows, beside ordinary rows of the same shape."""
+
+    def with_half_close(X, spread):
+        return np.vstack([X[::2], X[1] + spread * X[1::2]])
+
+    kinds = {
+        "half identical": partial(with_half_close, spread=0),
+        "half within 1e-6": partial(with_half_close, spread=1e-6),
+        "Cauchy": lambda X: np.random.default_rng(0).standard_cauchy(X.shape),
+    }
+    warnings.filterwarnings("ignore", "A few far rows", ConvergenceWarning)
+    print_header("Rows x features, clusters", "Ordinary, s", *kinds)
+    for n, d, k in [(5000, 3, 50), (10_000, 8, 100), (100_000, 8, 100)]:
+        X = mixture(Shape(n, d, k)).astype(np.float64)
+        model = partial(Ours, k, max_iter=20, **within_a_tenth(n, k))
+        sets = [X, *(make(X) for make in kinds.values())]
+        print_row(f"{n:,} x {d}, {k}", *(means(model, rows, 1)[0] for rows in sets))
+
+
 if __name__ == "__main__":
     Ours(2, size_max=2).fit([[0.0], [1], [2], [9]])  # imports what a fit needs
     size_bounds()
     refinement()
+    awkward_rows()

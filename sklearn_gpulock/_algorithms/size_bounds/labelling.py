@@ -1,4 +1,9 @@
-"""Labels within the bounds for one set of centres after another: Newton's method, then flows."""
+"""Labels within the bounds for one set of centres after another: Newton's method, then flows.
+
+Where those stall for as long as a `Transport` would take in all, that takes over.
+"""
+
+import math
 
 import numpy as np
 
@@ -7,6 +12,7 @@ from .limits import SizeBounds
 from .newton import Newton
 from .rounds import FIRST_WIDTH, NEAR_SHARE, Rounds, n_rough
 from .table import CountedRows, Ranking
+from .transport.solver import Transport, transport_ns
 
 # The sizes of smaller clusters do not respond smoothly to prices.
 _LEAST_MEAN_SIZE = 32
@@ -19,7 +25,10 @@ class Labelling:
         self, rows: CountedRows, labels: Array, n_clusters: int, bounds: SizeBounds
     ) -> None:
         self._rows, self._bounds, self._newton = rows, bounds, Newton(n_clusters, bounds)
-        self._rounds = Rounds(rows.pick(labels), n_clusters, bounds)
+        labels = rows.pick(labels)
+        most_stalled_ns = transport_ns(len(labels), rows.data.shape[1], n_clusters)
+        self._rounds = Rounds(labels, np.zeros(n_clusters), bounds, most_stalled_ns)
+        self._transport: Transport | None = None
         self._is_smooth = len(self._rounds.labels) >= _LEAST_MEAN_SIZE * n_clusters
         self._latest: Ranking | None = None
         self._n_pauses = self._n_failures = 0
@@ -42,9 +51,21 @@ class Labelling:
 
     def improve(self, centers: Array, is_exact: bool) -> None:
         """Unless it is exact, the result is only good enough to move the centres by."""
-        self._latest = self._first_ranking(centers.copy())
-        if not (self._is_smooth and self._try_newton(self._latest, is_exact)):
-            self._latest = self._rounds.run(self._latest, is_exact)
+        if self._transport is None:
+            if self._latest is None:
+                self._rounds.foresee_ties(centers)
+            if not self._rounds.has_given_up:
+                self._latest = self._first_ranking(centers.copy())
+                if not (self._is_smooth and self._try_newton(self._latest, is_exact)):
+                    self._latest = self._rounds.run(self._latest, is_exact)
+            if not self._rounds.has_given_up:
+                return
+            self._latest = None
+            self._transport = Transport(self._rows, self._rounds.labels, self.prices, self._bounds)
+        self._rounds = Rounds(*self._transport.solve(centers, is_exact), self._bounds, math.inf)
+        if is_exact:  # the device's costs have the last word
+            width = min(FIRST_WIDTH, len(centers))
+            self._rounds.run(Ranking(self._rows, centers, self.prices, width), is_exact)
 
     def _first_ranking(self, centers: Array) -> Ranking:
         """Carry the prices over to new centres, by way of centres in between if they moved far."""

@@ -7,6 +7,7 @@ been mended the tolerance shrinks, as in cost scaling, until every row has its c
 """
 
 import math
+from collections import Counter
 from itertools import count
 
 import numpy as np
@@ -33,6 +34,10 @@ _ROUGH_ROUNDS, _SHARE_OF_ROWS, _SHARE_OF_DISPLACED = 8, 0.005, 0.25
 # It takes another round if the last began with regrets above this share of the inertia.
 _SHARE_OF_INERTIA = 0.1
 _ROUNDING = 2.0**-47
+# The host's usual times for a listed cost, a phase, and an option in it. A clock would not repeat.
+_LISTING_NS, _PHASE_NS, _OPTION_NS = 60, 7e5, 100
+# And in a whole fit, for each row and each of some centres that coincide.
+_TIE_NS = 4000
 
 
 def n_rough(n_rows: int, n_displaced: int) -> float:
@@ -43,10 +48,24 @@ def n_rough(n_rows: int, n_displaced: int) -> float:
 class Rounds:
     """Holds the labels and prices, which go on from one set of centres to the next."""
 
-    def __init__(self, labels: Array, n_clusters: int, bounds: SizeBounds) -> None:
-        self.labels, self.sizes = labels.copy(), np.bincount(labels, minlength=n_clusters)
-        self.prices, self.width, self._bounds = np.zeros(n_clusters), FIRST_WIDTH, bounds
+    def __init__(
+        self, labels: Array, prices: Array, bounds: SizeBounds, most_stalled_ns: float
+    ) -> None:
+        self.labels, self.sizes = labels.copy(), np.bincount(labels, minlength=len(prices))
+        self.prices, self.width, self._bounds = prices, FIRST_WIDTH, bounds
         self._reach, self._is_hemmed_in, self._n_rounds = 0.0, False, 0
+        self._ns_left = most_stalled_ns
+
+    @property
+    def has_given_up(self) -> bool:
+        """Whether runs that stalled have used up their time, so that `run` stopped short."""
+        return self._ns_left < 0
+
+    def foresee_ties(self, centers: Array) -> None:
+        """Give up at once if so many centres coincide that listing them would take too long."""
+        n_tied = max(Counter(center.tobytes() for center in centers).values())
+        if n_tied > FIRST_WIDTH and _TIE_NS * n_tied * len(self.labels) > self._ns_left:
+            self._ns_left = -1
 
     def restart_from(self, ranking: Ranking) -> None:
         self.labels, self.sizes = ranking.cheapest.copy(), ranking.sizes
@@ -57,7 +76,7 @@ class Rounds:
         """Start from a ranking under the present prices, and return the last that was made."""
         n_rows, n_clusters, self.width = len(self.labels), len(self.prices), ranking.width
         self._most_tolerance, self._patience = math.inf, _PATIENCE
-        n_stalled, n_before = 0, n_rows
+        n_stalled, n_before, self._ns_in_run = 0, n_rows, 0.0
         for number in count() if is_exact else range(_ROUGH_ROUNDS):
             if number:
                 ranking = Ranking(ranking.rows, ranking.centers, self.prices, self.width)
@@ -82,6 +101,10 @@ class Rounds:
             if not is_exact and is_close and n_left <= 2 * _SHARE_OF_ROWS * n_rows:
                 break
             n_stalled, n_before = n_stalled + (2 * n_to_move > n_before), n_to_move
+            if n_stalled >= _ROUNDS_IF_SMALL or self.width > FIRST_WIDTH:
+                self._ns_left, self._ns_in_run = self._ns_left - self._ns_in_run, 0.0
+                if self.has_given_up:
+                    break
             is_small = 2 * self.width * n_rows <= _SMALL_TABLE
             if n_stalled >= (_ROUNDS_IF_SMALL if is_small else _ROUNDS_IF_LARGE):
                 self.width, n_stalled = min(2 * self.width, n_clusters), 0
@@ -136,6 +159,8 @@ class Rounds:
         least_tolerance = table.gap_of(_BORDER_ROWS * n_to_move, rounding) / 4
         last_tolerance = self._run(flow, tolerance, least_tolerance, reach / 2, n_allowed)
 
+        self._ns_in_run += _LISTING_NS * self.width * len(self.labels)
+        self._ns_in_run += flow.n_phases * (_PHASE_NS + _OPTION_NS * len(options.rows))
         self._relabel(rows, options.centers[flow.chosen])
         self.prices, self._is_hemmed_in = flow.prices, flow.n_to_move > n_allowed
         if self._bounds.least == self._bounds.most:  # nothing else holds the prices near 0
