@@ -89,7 +89,7 @@ class Screen:
         n_features, n_centers = self._factors.shape
         if n_centers >= MANY_CENTERS:
             scores = (scaled @ self._factors).T
-        elif n_centers <= min(_FEW_CENTERS, n_features // 2) and _is_row_major(scaled):
+        elif n_centers <= min(_FEW_CENTERS, n_features // 8) and _is_row_major(scaled):
             return np.add(_products_by_tiles(scaled, self._factors).T, self._offsets, order="C")
         else:
             scores = products(scaled, self._factors)
