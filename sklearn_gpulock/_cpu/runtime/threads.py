@@ -30,9 +30,9 @@ _MOST_THREADS_FOR_CHUNKS = 8
 # Work is counted in bytes that NumPy passes over, and a product makes this many steps in that time.
 _PRODUCTS_PER_BYTE = 12
 # A task holds the GIL for about as long as this much work takes.
-_TASK_BYTES = 2**19
+_TASK_BYTES = 2**20
 # The more threads queue for the GIL, the longer their calls must be, though the cache is slower.
-_PIECE_BYTES_PER_THREAD, _SMALLEST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 2**20, 2**22, 2**23
+_SMALLEST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 2**22, 2**23
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
 _FEWEST_ROWS = 256
 _LARGEST_CHUNK_BYTES = 2**24
@@ -97,9 +97,9 @@ class Workers:
             return self.map(work, [slice(0, n_rows)] if n_rows else [])
         # Each thread shortens the others' work and lengthens their queue. This many balance that.
         n_threads = math.isqrt(n_rows * row_work // _TASK_BYTES)
-        most = _LARGEST_PIECE_BYTES * row_work // (_PIECE_BYTES_PER_THREAD * row_bytes)
+        most = _LARGEST_PIECE_BYTES * row_work // (_TASK_BYTES * row_bytes)
         n_threads = min(max(min(n_threads, most), 2), self.n_threads)
-        piece_bytes = n_threads * _PIECE_BYTES_PER_THREAD * row_bytes // row_work
+        piece_bytes = n_threads * _TASK_BYTES * row_bytes // row_work
         count = len(chunks(n_rows, row_bytes, max(piece_bytes, _SMALLEST_PIECE_BYTES)))
         return self.map(work, _cut(n_rows, min(count + -count % n_threads, n_rows)), n_threads)
 
