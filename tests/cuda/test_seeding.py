@@ -44,6 +44,14 @@ def test_any_width_and_order(d, order):
     assert_plain_picks(np.asarray(awkward("plain", 1001, d, np.float32), order=order), 30)
 
 
+@pytest.mark.parametrize(("dtype", "d"), [(np.uint8, 40), (np.int8, 33), (np.uint8, 2**16)])
+def test_bytes_at_both_ends_of_their_range(dtype, d):
+    """The longest rows' squared distances come close to 2 ** 32."""
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    is_high = rng.random((60, d)) < rng.random((60, 1)) ** 0.5 * 1.4 - 0.4
+    assert_plain_picks(np.where(is_high, limits.max, limits.min).astype(dtype), 20)
+
+
 def test_fits_that_are_seeded_together():
     X = awkward("plain", 5000, 40, np.float32)
     together, alone = (

@@ -17,10 +17,6 @@ constexpr float NARROWING_ERROR = 0x1p-27f;
 template <typename T>
 constexpr bool IS_NARROWED = sizeof(T) > sizeof(float);
 
-template <typename Element>
-constexpr bool IS_BYTE =
-    sizeof(typename Rows<Element>::Stored) == 1 && !Format<Element>::IS_NORMALIZED;
-
 // float32 input is only scaled, which is exact. float64 is centred so as to lose less. Bytes are
 // too small to need that, which spares most cards their slow float64.
 template <typename Element, typename T>

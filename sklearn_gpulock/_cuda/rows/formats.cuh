@@ -54,3 +54,7 @@ template <typename Narrow, typename Wide>
 struct Format<Normalized<Narrow, Wide>> : Format<Widened<Narrow, Wide>> {
   static constexpr bool IS_NORMALIZED = true;
 };
+
+template <typename Element>
+constexpr bool IS_BYTE =
+    sizeof(typename Format<Element>::Stored) == 1 && !Format<Element>::IS_NORMALIZED;

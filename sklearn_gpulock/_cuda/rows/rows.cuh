@@ -45,6 +45,12 @@ struct Rows {
     return {data, lengths, n_rows, n_features, 1, n_features, is_aligned};
   }
 
+  // The same integers, read as another type.
+  template <typename Other>
+  __device__ Rows<Widened<Stored, Other>> read_as() const {
+    return {data, lengths, n_rows, row_stride, feature_stride, n_features, is_aligned};
+  }
+
   __device__ bool is_by_column() const { return feature_stride > row_stride; }
 
   // Makes a later row row 0, and leaves `n_rows` as it is.

@@ -4,10 +4,43 @@
 
 constexpr int MOST_DRAWING_THREADS = 1024;
 
+// Integers give bytes the very same squared distances, and most cards are slow at float64.
+template <bool IS_INTEGER>
+struct Arithmetic {
+  using Value = double;
+  using Pair = double2;
+  using Sum = double;
+  template <typename Element>
+  __device__ static double read(const Rows<Element>& rows, typename Rows<Element>::Stored stored,
+                                Index row) {
+    return widen(rows.read(stored, row));
+  }
+  __device__ static void add_square(double& sum, double difference) {
+    sum += difference * difference;
+  }
+};
+
+template <>
+struct Arithmetic<true> {
+  using Value = int;
+  using Pair = int2;
+  using Sum = long long;
+  template <typename Element>
+  __device__ static int read(const Rows<Element>&, int stored, Index) {
+    return stored;
+  }
+  __device__ static void add_square(long long& sum, int difference) {
+    sum += Sum(difference) * difference;
+  }
+};
+
+template <typename Element>
+using ArithmeticFor = Arithmetic<IS_BYTE<Element>>;
+
 // Slot 0 holds the newest centre, which `closest` does not know of yet. The others hold the
 // candidates for the next one.
 struct Slots {
-  double* values;   // [feature][slot]
+  void* values;     // [feature][slot], as the Value of the rows' Arithmetic
   Index* rows;      // [slot]
   int* n_fillings;  // of these and the other buffer's slots together
   int n_centers;
@@ -17,27 +50,30 @@ struct Slots {
 };
 
 // Adds the squared differences of ROWS rows from every slot, over FOURS fours of features.
-template <int FOURS, typename Element, int ROWS, int SLOTS>
-__device__ void add_fours(double (&distances)[ROWS][SLOTS], const Rows<Element>& rows,
+template <int FOURS, typename Distance, typename Element, int ROWS, int SLOTS>
+__device__ void add_fours(Distance (&distances)[ROWS][SLOTS], const Rows<Element>& rows,
                           const Index (&own)[ROWS], int first_feature, const Slots& slots) {
-  typename Rows<Element>::Four x[ROWS][FOURS];
+  using Math = ArithmeticFor<Element>;
+  typename Rows<Element>::StoredFour x[ROWS][FOURS];
 #pragma unroll
   for (int i = 0; i < ROWS * FOURS; ++i) {
-    x[i / FOURS][i % FOURS] = rows.four_at(own[i / FOURS], first_feature + 4 * (i % FOURS));
+    x[i / FOURS][i % FOURS] = rows.load_four(own[i / FOURS], first_feature + 4 * (i % FOURS));
   }
-  const double2* pairs = reinterpret_cast<const double2*>(slots.values + first_feature * SLOTS);
+  const auto* pairs =
+      static_cast<const typename Math::Pair*>(slots.values) + first_feature * (SLOTS / 2);
 #pragma unroll
   for (int f = 0; f < 4 * FOURS; ++f) {
-    double values[ROWS];
+    if (FOURS == 1 && first_feature + f >= rows.n_features) break;
+    typename Math::Value values[ROWS];
 #pragma unroll
-    for (int r = 0; r < ROWS; ++r) values[r] = widen(x[r][f / 4][f % 4]);
+    for (int r = 0; r < ROWS; ++r) values[r] = Math::read(rows, x[r][f / 4][f % 4], own[r]);
 #pragma unroll
     for (int slot = 0; slot < SLOTS; slot += 2) {
-      const double2 pair = __ldg(pairs + (f * SLOTS + slot) / 2);
+      const auto pair = __ldg(pairs + (f * SLOTS + slot) / 2);
 #pragma unroll
       for (int r = 0; r < ROWS; ++r) {
-        distances[r][slot] += (values[r] - pair.x) * (values[r] - pair.x);
-        distances[r][slot + 1] += (values[r] - pair.y) * (values[r] - pair.y);
+        Math::add_square(distances[r][slot], values[r] - pair.x);
+        Math::add_square(distances[r][slot + 1], values[r] - pair.y);
       }
     }
   }
@@ -54,7 +90,8 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
   for (Index first = segment * sampling.segment_rows + threadIdx.x; first < end;
        first += SEGMENT_MULTIPLE) {
     Index own[ROWS];
-    double known[ROWS], distances[ROWS][SLOTS] = {};
+    double known[ROWS];
+    typename ArithmeticFor<Element>::Sum distances[ROWS][SLOTS] = {};
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       own[r] = min(first + r * (SEGMENT_MULTIPLE / ROWS), end - 1);
@@ -72,11 +109,12 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       if (first + r * (SEGMENT_MULTIPLE / ROWS) >= end) break;
-      const double closest = min(known[r], distances[r][0]), weight = sampling.weight(own[r]);
+      const double closest = min(known[r], double(distances[r][0])),
+                   weight = sampling.weight(own[r]);
       if (center == 0 || closest < known[r]) sampling.closest[own[r]] = closest;
 #pragma unroll
       for (int slot = 1; slot < SLOTS; ++slot) {
-        left[slot] += weight * min(closest, distances[r][slot]);
+        left[slot] += weight * min(closest, double(distances[r][slot]));
       }
     }
   }
@@ -84,9 +122,11 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
 
 // Left to itself, the compiler takes a few registers too many for these blocks to be resident.
 template <typename Element, int SLOTS, int ROWS>
-constexpr int RESIDENT_WEIGHERS = sizeof(RealOf<Element>) > sizeof(float) || SLOTS > 10 ? 0
-                                  : SLOTS == 8                                          ? 6
-                                                                                        : 2 * ROWS;
+constexpr int RESIDENT_WEIGHERS = !IS_HOPPER ||
+                                          sizeof(RealOf<Element>) > sizeof(float) || SLOTS > 10
+                                      ? 0
+                                  : SLOTS == 8 ? 6
+                                               : 2 * ROWS;
 
 // One pass over the rows serves the newest centre and all candidates. A block per segment at a
 // time.
@@ -121,8 +161,10 @@ __device__ void weigh_candidates(
 template <typename Element>
 __device__ void fill_slot(const Rows<Element>& rows, Index row, const Slots& slots, unsigned slot,
                           int n_slots) {
+  using Math = ArithmeticFor<Element>;
+  auto* values = static_cast<typename Math::Value*>(slots.values);
   for (int feature = threadIdx.x; feature < rows.n_features; feature += blockDim.x) {
-    slots.values[Index(feature) * n_slots + slot] = widen(rows.at(row, feature));
+    values[Index(feature) * n_slots + slot] = Math::read(rows, rows.load(row, feature), row);
   }
   if (threadIdx.x == 0) slots.rows[slot] = row;
 }

@@ -8,7 +8,7 @@ import numpy as np
 from ..._algorithms.seeding import POTENTIAL_TIE
 from ..._core.arrays import Array, DeviceArray
 from ..rows.matrix import Matrix
-from ..runtime.compiler import Kernel
+from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import (
     SEGMENT_MULTIPLE,
     WARP_SIZE,
@@ -27,7 +27,10 @@ _MOST_DRAWING_THREADS = 1024
 
 def _drawing_threads(n_rows: int, n_segments: int, n_candidates: int) -> int:
     """A draw takes a thread per segment, then one per row of a segment. More would add zeros."""
-    wanted = max(n_segments, segment_rows(n_rows), n_candidates * WARP_SIZE)
+    wanted = max(n_segments, segment_rows(n_rows))
+    if (axis := current_axis()) and axis.n_sets * n_candidates > current_card().multiprocessors:
+        wanted = SEGMENT_MULTIPLE  # sets fill the GPU, and a large block's scans cost the most
+    wanted = max(wanted, n_candidates * WARP_SIZE)
     return min(_MOST_DRAWING_THREADS, round_up(wanted, WARP_SIZE))
 
 

@@ -29,8 +29,7 @@ __device__ double adopt_for_rows(const Rows<Element>& rows, Index first, const R
   __syncwarp();  // the list must be written
   for (int start = 0; start < length; start += TEAMS) {
     const Index row = first + list[min(start + lane_id() / TEAM, length - 1)];
-    const double distance =
-        across_lanes<TEAM>(part_of_distance<TEAM>(rows, row, rows, round.rows[winner]), Sum());
+    const double distance = distance_by_team(rows, row, round.rows[winner]);
     if (lane_id() % TEAM == 0) round.closer_distances[row] = distance;
   }
   __syncwarp();  // and so must the distances, which other lanes read
@@ -54,8 +53,10 @@ __device__ double adopt_for_rows(const Rows<Element>& rows, Index first, const R
 // A warp per segment. At first all potentials are 0 and all bits of `closer` are set, so the row in
 // slot 0 wins, and is measured against every row.
 template <typename Element>
-__device__ void adopt_winner(Block<ADOPTING_WARPS * WARP_SIZE, 1> block, Rows<Element> rows,
-                             Round round, SamplingWeights sampling, double tie, Index* picked) {
+__device__ void adopt_winner(
+    Block<ADOPTING_WARPS * WARP_SIZE, IS_HOPPER && sizeof(RealOf<Element>) == sizeof(float) ? 2 : 1>
+        block,
+    Rows<Element> rows, Round round, SamplingWeights sampling, double tie, Index* picked) {
   __shared__ unsigned char lists[ADOPTING_WARPS][SEGMENT_MULTIPLE];
   const int center = round.counts->n_weighed;
   if (center >= round.n_centers) return;

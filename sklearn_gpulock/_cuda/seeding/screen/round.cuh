@@ -8,6 +8,24 @@
 // The lanes that share a float64 distance.
 constexpr int TEAM = 8, TEAMS = WARP_SIZE / TEAM;
 
+// The squared distance between two rows, for each lane of a team that measures it.
+template <typename Element>
+__device__ double distance_by_team(const Rows<Element>& rows, Index row, Index other,
+                                   bool is_wanted = true) {
+  if constexpr (IS_BYTE<Element>) {
+    // Integers give the very same sum, and most cards are slow at float64. With up to 65,536
+    // features it fits in 32 bits.
+    const auto bytes = rows.template read_as<int>();
+    int sum = 0;
+    const auto add = [&](int, int x, int y) { sum += (x - y) * (x - y); };
+    if (is_wanted) for_each_feature<TEAM, 4>(bytes, row, bytes, {other}, add);
+    return across_lanes<TEAM>(unsigned(sum), Sum());
+  } else {
+    return across_lanes<TEAM>(is_wanted ? part_of_distance<TEAM>(rows, row, rows, other) : 0,
+                              Sum());
+  }
+}
+
 // No launch reads a count that it writes, as its blocks could see either value.
 struct Counts {
   int n_weighed;  // the centres whose candidates have been drawn, and will be weighed in time

@@ -82,8 +82,7 @@ struct Rechecks {
     unsigned closer = 0;
     for (unsigned slots = exists ? entry.y : 0; __any_sync(WHOLE_WARP, slots); slots &= slots - 1) {
       const int slot = __ffs(slots) - 1;
-      const double distance = across_lanes<TEAM>(
-          slots ? part_of_distance<TEAM>(rows, entry.x, rows, round.rows[slot]) : 0, Sum());
+      const double distance = distance_by_team(rows, entry.x, round.rows[max(slot, 0)], slots != 0);
       if (slots == 0 || !(distance < closest)) continue;
       closer |= 1u << slot;
       latest = distance;
