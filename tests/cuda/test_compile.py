@@ -103,6 +103,7 @@ INSTANCES = {
     "assign/screen/recheck.cu": [
         "recheck<float, 2, 1, ShortRowMasks>",
         "recheck<double, 8, 4, LongRowMasks>",
+        "recheck<Widened<unsigned char, double>, 1, 2, RowMasks>",
     ],
     "assign/pruning/prune.cu": [
         "measure_moves<float>",
@@ -119,9 +120,17 @@ INSTANCES = {
         "scatter_moves<float, 1, 32, 1024, unsigned char>",
     ],
     "assign/screen/screen.cu": screens(has_warpgroups=False),
-    "seeding/direct.cu": ["weigh_candidates<float, 8, 4>", "draw_candidates<double>"],
+    "seeding/direct.cu": [
+        "weigh_candidates<float, 8, 4>",
+        "weigh_candidates<Widened<signed char, double>, 4, 4>",
+        "draw_candidates<double>",
+    ],
     "seeding/screen/quantize.cu": ["quantize_rows<float>"],
-    "seeding/screen/pick.cu": ["adopt_winner<double>", "draw_quantized<Widened<short, double>>"],
+    "seeding/screen/pick.cu": [
+        "adopt_winner<double>",
+        "adopt_winner<Widened<unsigned char, double>>",
+        "draw_quantized<Widened<short, double>>",
+    ],
     "seeding/screen/weigh.cu": ["weigh_screened<float, 3>"],
     "accumulate/segments.cu": [
         "group_moves<false>",

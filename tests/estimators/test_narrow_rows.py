@@ -6,7 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_gpulock import KMeansLock
 from sklearn_gpulock._estimators.inputs import check_rows
-from tests.estimators.helpers import GUARDS, assert_same_bits, blobs, fit_from, uneven_weights
+from tests import reference
+from tests.estimators.helpers import (
+    GUARDS,
+    assert_same_bits,
+    blobs,
+    fit_from,
+    uneven_weights,
+    with_centers,
+)
 
 NAMES = ["float16", "bfloat16", "int8", "uint8", "int16", "uint16"]
 
@@ -74,3 +82,16 @@ def test_jax_bfloat16():
     model = KMeansLock(20, random_state=0).fit(pytest.importorskip("jax.numpy").asarray(X))
     model.labels_ = np.asarray(model.labels_)
     assert_same_bits(model, KMeansLock(20, random_state=0).fit(X.astype(np.float64)))
+
+
+@pytest.mark.parametrize("n_features", [7, 40, 200])
+@pytest.mark.parametrize("radius", [1e-5, 1e-3, 0.1])
+def test_bytes_among_centers_whose_order_float32_would_change(device, n_features, radius):
+    rng = np.random.default_rng(0)
+    X = rng.integers(128, 256, (300, n_features), np.uint8)
+    steps = rng.normal(size=(8 * len(X), n_features))
+    lengths = radius * rng.uniform(1, 1 + 1e-5, (len(steps), 1))
+    centers = X.repeat(8, axis=0) + lengths * steps / np.linalg.norm(steps, axis=1, keepdims=True)
+    expected = reference.labels(X, centers)
+    assert (reference.labels(X, centers.astype(np.float32)) != expected).any()
+    assert_array_equal(with_centers(centers, device).predict(X), expected)

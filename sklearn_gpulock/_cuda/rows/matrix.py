@@ -89,6 +89,12 @@ def is_narrow(rows: Matrix) -> bool:
     return isinstance(rows, DenseMatrix) and bool(rows.array.itemsize <= 2)
 
 
+def is_widened_bytes(rows: Matrix) -> bool:
+    """Say whether the rows are bytes that are read as they are, in float64."""
+    is_bytes = isinstance(rows, DenseMatrix) and rows.array.itemsize == 1 and rows.lengths is None
+    return is_bytes and rows.dtype == np.float64
+
+
 def in_float32(rows: Matrix, origin: Any, scale: Any = 1.0) -> tuple[Matrix, Any]:
     """Return narrow rows and an origin as float32, if that loses nothing, or else as they are.
 

@@ -83,7 +83,7 @@ class PrunedAssigner:
                 screen.launch(
                     Struct("SPP", halves, *listed), rows.shape, packed, outcome, progress
                 ),
-                *self._recheck.launches(rows, centers, source.scale, own, progress),
+                *self._recheck.launches(rows, centers, self._full.centers, own, progress),
             ]
         return launches
 

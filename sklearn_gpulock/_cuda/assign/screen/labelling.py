@@ -46,46 +46,49 @@ class Recheck:
     ) -> None:
         shape, blocks, self._screen = screen.shape, screen.blocks(n_rows), screen
         n_lists = blocks * shape.warps
-        capacity = ceil_div(n_rows, blocks * shape.block_rows) * shape.warp_rows
+        capacity = self._longest_list(n_rows)
         if room is None or room.nbytes < n_lists * capacity * masks[1]:
             # A round to spare suits a screen of another shape as well.
             room = cupy.empty((n_lists * (capacity + shape.warp_rows), masks[1]), np.uint8)
-        self.room, self._lengths, self._capacity = room, cupy.empty(n_lists, np.int32), capacity
-        self._entry_bytes = masks[1]
-        self.lists = self._lists_from(0)
+        self.room, self.lists = room, Struct("PPi", room, cupy.empty(n_lists, np.int32), capacity)
 
         # A lane reads four features at a time, and a team at most a cache line.
         n_features, is_by_column = rows.shape[1], rows.is_by_column
         team = 2 if n_features <= 16 else 4 if n_features <= 64 or is_by_column else 8
         # A pass over a long row is worth sharing. In column order each goes all the way to memory.
         at_once = 4 if n_features > 64 or is_by_column else 1
+        if n_features <= 8 and not is_by_column:
+            team, at_once = 1, 2
         parameters = (rows.element, team, at_once, masks[0])
         self._kernel = Kernel.of("assign/screen/recheck.cu", "recheck", *parameters)
         resident = self._kernel.resident_blocks(_RECHECK_THREADS)
         # With more waves, each covers a narrower band of rows, whose columns then share pages.
         self._warps = (6 if is_by_column else 3) * resident * _RECHECK_WARPS
-        self._most_warps_per_list = ceil_div(capacity * team, WARP_SIZE)
+        self._warp_teams = WARP_SIZE // team
 
-    def _lists_from(self, first: int) -> Struct:
-        entries = self.room.reshape(-1)[first * self._capacity * self._entry_bytes :]
-        return Struct("PPi", entries, self._lengths[first:], self._capacity)
+    def _longest_list(self, n_rows: int) -> int:
+        shape = self._screen.shape
+        return ceil_div(n_rows, self._screen.blocks(n_rows) * shape.block_rows) * shape.warp_rows
 
     def launches(
-        self, rows: Matrix, centers: DeviceArray, scale: float, labels: Struct, stop: DeviceArray
+        self,
+        rows: Matrix,
+        centers: DeviceArray,
+        packed: PackedCenters,
+        labels: Struct,
+        stop: DeviceArray,
     ) -> Iterator[Launch]:
-        """Each takes as many lists as would be quick even if they held every row and centre."""
+        """Each takes as many entries as would be quick even if they held every centre."""
         n_lists = self._screen.blocks(len(rows)) * self._screen.shape.warps
-        terms, inputs = (
-            ceil_div(len(rows), n_lists) * centers.size,
-            (rows.argument, as_rows(centers)),
-        )
-        for part in batches(n_lists, most_per_launch(terms), _RECHECK_WARPS):
+        exact = as_rows(centers)
+        rounded = exact if packed.rounded is None else as_rows(packed.rounded)  # or else not read
+        inputs = (rows.argument, exact, rounded, packed.source.scale, self.lists)
+        for part in batches(n_lists * self._longest_list(len(rows)), most_per_launch(centers.size)):
             count = part.stop - part.start
-            warps_per_list = min(ceil_div(self._warps, count), self._most_warps_per_list)
-            size = ((count // _RECHECK_WARPS, warps_per_list), _RECHECK_THREADS)
-            lists = self._lists_from(part.start) if part.start else self.lists
-            arguments = (*inputs, scale, lists, labels, stop)
-            yield Launch(self._kernel, *size, *arguments, most_terms=count * terms)
+            warps_per_list = ceil_div(min(self._warps, ceil_div(count, self._warp_teams)), n_lists)
+            size = ((n_lists // _RECHECK_WARPS, warps_per_list), _RECHECK_THREADS)
+            arguments = (*inputs, part.start, part.stop, labels, stop)
+            yield Launch(self._kernel, *size, *arguments, most_terms=count * centers.size)
 
 
 class ScreenAssigner:
@@ -98,9 +101,7 @@ class ScreenAssigner:
         self._screen = Screen(source.struct, outcome, shape, self.centers.shared_bytes)
         # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.
         spare = max(0, 3 * bytes_as_read(rows) // 4 - source.nbytes)
-        # A launch of the recheck takes at least the lists of one of its blocks.
-        terms, n_lists = rows.shape[1] * n_clusters, self._screen.most_blocks * shape.warps
-        by_work = min(SCREEN_WORK // terms, most_per_launch(terms) * n_lists // _RECHECK_WARPS)
+        by_work = SCREEN_WORK // (rows.shape[1] * n_clusters)
         most_rows = min((_LISTS_BYTES + spare) // masks[1], by_work, 2**30)
         self.batches = list(batches(len(rows), most_rows, shape.block_rows))
         self.recheck = Recheck(rows, self._screen, masks, self.batches[0].stop, None)
@@ -121,6 +122,6 @@ class ScreenAssigner:
             outcome = Struct("SSPi", own, self.recheck.lists, None, False)
             launches += [
                 self._screen.launch(source.argument(batch), rows.shape, packed, outcome, progress),
-                *self.recheck.launches(rows, centers, source.scale, own, stop),
+                *self.recheck.launches(rows, centers, self.centers, own, stop),
             ]
         return launches

@@ -33,10 +33,11 @@ __device__ void pack_rows(Block<WARPS * WARP_SIZE, 4> block, Rows<Element> any_r
 
 // A block per 16 centres, whose warps share out the steps. If there are `prices`, each is the
 // square of one more feature in which the rows are 0, so it adds to the norm and to no product.
+// Any `rounded` gets the centres in float32, for the recheck.
 template <typename T>
 __device__ void pack_centers(Block<WARPS * WARP_SIZE> block, Rows<T> centers, const double* prices,
                              Scaling<T> scaling, PackedCenters packed, int chunk_steps,
-                             int tile_centers, const Progress* progress) {
+                             int tile_centers, float* rounded, const Progress* progress) {
   __shared__ float2 squares[WARPS][FRAGMENT_LINES];
   if (has_stopped(progress)) return;
 
@@ -52,7 +53,16 @@ __device__ void pack_centers(Block<WARPS * WARP_SIZE> block, Rows<T> centers, co
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int center = first_center + 8 * r + line_id();
-      const uint2 halves = packers[r].pack(quarter_of(centers, center, step), origin, scaling);
+      const auto values = quarter_of(centers, center, step);
+      const uint2 halves = packers[r].pack(values, origin, scaling);
+      if (sizeof(T) > sizeof(float) && rounded != nullptr && center < centers.n_rows) {
+        float* line = rounded + Index(center) * centers.n_features;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          const int feature = first_feature_of(step) + i;
+          if (feature < centers.n_features) line[feature] = values[i];
+        }
+      }
       uint4* eight = places + place_of_center(center % tile_centers);
       reinterpret_cast<unsigned*>(eight)[quarter_id()] = halves.x;
       reinterpret_cast<unsigned*>(eight + tile_centers)[quarter_id()] = halves.y;

@@ -4,7 +4,7 @@
 #include "assign/screen/screen.cuh"
 #include "runtime/progress.cuh"
 
-constexpr int THREADS = 128;
+constexpr int WARPS = 4, THREADS = WARPS * WARP_SIZE;
 constexpr int NO_CENTER = -1;
 
 // Steps through the candidates that a row's four masks describe.
@@ -68,23 +68,33 @@ __device__ __noinline__ int nearest_by_team(Rows<Element> rows, int row, Points<
 
 // Each list has block.grid.y warps, and each row a team of lanes. AT_ONCE candidates share each
 // pass over the row.
+//
+// Bytes meet the `rounded` copy of float64 centres first, as most cards are slow at float64.
+//
+// Entries are numbered by position and then by list, and a launch takes those from `first_entry`
+// up to `end_entry`. Lists are mostly short, so all but the first launch find nothing to do.
 template <typename Element, int TEAM, int AT_ONCE, typename Masks>
 __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> rows,
-                        Points<Element> centers, double scale, RecheckLists<Masks> lists,
-                        Labels labels, const Progress* progress) {
+                        Points<Element> centers, Rows<float> rounded, double scale,
+                        RecheckLists<Masks> lists, int first_entry, int end_entry, Labels labels,
+                        const Progress* progress) {
   using T = RealOf<Element>;
+  constexpr bool IS_ROUNDED = IS_BYTE<Element> && sizeof(T) > sizeof(float);
   constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
-  const int list = block.x * (THREADS / WARP_SIZE) + warp_id();
-  const int length = lists.lengths[list];
+  const int list = block.x * WARPS + warp_id(), n_lists = block.grid.x * WARPS;
+  const auto position_from = [&](int entry) { return (entry + n_lists - 1 - list) / n_lists; };
+  const int length = min(lists.lengths[list], position_from(end_entry));
   if (has_stopped(progress)) return;
   const float relative_error = (rows.n_features / 4 + 32) * 0x1p-23f;
 
   // The teams of a warp stay in step, so that they can shuffle together.
-  for (int first = block.y * WARP_TEAMS; first < length; first += block.grid.y * WARP_TEAMS) {
+  for (int first = position_from(first_entry) + block.y * WARP_TEAMS; first < length;
+       first += block.grid.y * WARP_TEAMS) {
     const int position = first + lane_id() / TEAM;
     const bool exists = position < length;
     const auto* masks = lists.entry(list, exists ? position : first);
     const int row = masks->row();
+    if (TEAM > 2 && lane_id() % TEAM == 0) rows.prefetch_row(row);
     auto walk = walk_through(masks, centers.n_rows, exists);
 
     // Distances compare as unsigned integers, which puts infinity and NaN last.
@@ -100,7 +110,13 @@ __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> r
         chosen[i] = max(candidates[i], 0);
       }
       float shares[AT_ONCE] = {};
-      if (center != NO_CENTER) add_shares<TEAM>(shares, rows, row, centers, chosen, T(scale));
+      if (center != NO_CENTER) {
+        if constexpr (IS_ROUNDED) {
+          add_shares<TEAM>(shares, rows.template read_as<float>(), row, rounded, chosen, 1);
+        } else {
+          add_shares<TEAM>(shares, rows, row, centers, chosen, T(scale));
+        }
+      }
 #pragma unroll
       for (int i = 0; i < AT_ONCE; ++i) {
         const float sum = across_lanes<TEAM>(shares[i], Sum());
@@ -111,8 +127,12 @@ __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> r
       }
     }
 
-    const float limit =
+    float limit =
         __uint_as_float(best) * (1 + relative_error) + rows.n_features * UNDERFLOW_ALLOWANCE;
+    if constexpr (IS_ROUNDED) {  // docs/exactness.md has the bound
+      const float root = sqrtf(limit) * (1 + 0x1p-20f) + 0x1p-14f * sqrtf(rows.n_features);
+      limit = root * root;
+    }
     const bool is_ambiguous = exists && !(limit < infinity() && second > __float_as_uint(limit));
     if (__any_sync(WHOLE_WARP, is_ambiguous)) {
       const int nearest = nearest_by_team<TEAM>(rows, row, centers, masks, is_ambiguous);

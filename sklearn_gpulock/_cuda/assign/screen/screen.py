@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from ...._core.arrays import DeviceArray
-from ...rows.matrix import as_rows
+from ...rows.matrix import as_rows, is_widened_bytes
 from ...runtime.compiler import Kernel, current_card, template
 from ...runtime.launch import WARP_SIZE, Launch, Struct, ceil_div
 from .shape import ScreenShape
@@ -19,11 +19,15 @@ class PackedCenters:
     """Room for the fp16 copy of up to so many centres."""
 
     def __init__(self, source: Source, shape: ScreenShape, n_clusters: int) -> None:
-        self._source, self._shape = source, shape
+        self.source, self._shape = source, shape
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._n_chunks = source.n_steps // shape.chunk_steps
         self._pieces = cupy.empty((n_tiles, self._n_chunks, shape.piece_bytes), np.uint8)
         self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
+        self.rounded: DeviceArray | None = None
+        """The centres in float32, if the recheck wants them."""
+        if is_widened_bytes(source.rows):
+            self.rounded = cupy.empty((n_clusters, source.rows.shape[1]), np.float32)
         # The norms' product reads them twice over, but compute-sanitizer expects a second set.
         self._n_buffers, slack = 2, 16 * shape.tile_centers if shape.has_offset else 0
         if shape.uses_warpgroups:
@@ -45,8 +49,8 @@ class PackedCenters:
         packed = Struct("PPiifi", self._pieces, self._extremes, *layout)
         kernel = Kernel.of(PACK, "pack_centers", centers.dtype)
         blocks, piece = n_tiles * shape.tile_centers // 16, (shape.chunk_steps, shape.tile_centers)
-        arguments = (as_rows(centers), prices, self._source.scaling, packed, *piece, progress)
-        launch = Launch(kernel, blocks, PACK_THREADS, *arguments)
+        arguments = (as_rows(centers), prices, self.source.scaling, packed, *piece)
+        launch = Launch(kernel, blocks, PACK_THREADS, *arguments, self.rounded, progress)
         return launch, (packed, min(self._n_buffers, n_tiles * self._n_chunks))
 
 
