@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     max_threads_per_block: int
     shared_size_bytes: int
     """Of static shared memory."""
+    waits_for_earlier_kernels: bool = False
 
 
 class Kernel(NamedTuple):
@@ -128,7 +129,8 @@ def _architecture(kernel: Kernel, gpu: int) -> str:
 
 
 def _load_entry(kernel: Kernel, entry: str, gpu: int) -> Entry:
-    binary = compile_ahead.binary(kernel.file, entry, _architecture(kernel, gpu))
+    architecture = _architecture(kernel, gpu)
+    binary = compile_ahead.binary(kernel.file, entry, architecture)
     module, driver = cupy.cuda.Module(), cupy.cuda.driver
     module.load(binary.image)
     function = module.get_function(binary.symbols[0])  # which keeps the module loaded
@@ -139,7 +141,7 @@ def _load_entry(kernel: Kernel, entry: str, gpu: int) -> Entry:
     driver.funcSetAttribute(
         function.ptr, driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most
     )
-    return Entry(function, threads, static)
+    return Entry(function, threads, static, architecture in ("sm_90", "sm_90a"))
 
 
 @lru_cache(maxsize=1024)

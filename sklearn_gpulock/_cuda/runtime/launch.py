@@ -3,17 +3,17 @@
 import copy
 import struct
 from array import array
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Any, Self
 
 import cupy
 import numpy as np
 
 from ..._core.arrays import Array, DeviceArray
-from .compiler import Kernel, current_card
+from . import dependent_launch
+from .compiler import Entry, Kernel, current_card
 from .set_axis import SetDescriptors, current_axis
-from .transfer import to_current_gpu
 
 WARP_SIZE = 32
 MOST_BATCHED_BLOCKS = 65535
@@ -29,7 +29,7 @@ class Struct:
     for another `Struct`.
     """
 
-    __slots__ = ("_fields", "_layout", "packed")
+    __slots__ = ("_fields", "_layout", "_nested_sizes", "packed")
 
     def __init__(self, layout: str, *fields: Any) -> None:
         self._layout, self._fields = layout, fields
@@ -42,19 +42,18 @@ class Struct:
                 nested_sizes += (len(field.packed),)
             else:
                 values[index] = 0 if field is None else field.data.ptr
+        self._nested_sizes = nested_sizes
         self.packed: bytes = _packer(layout, nested_sizes).pack(*values)
 
-    def arrays(self) -> list[tuple[int, str, Any]]:
+    def arrays(self, start: int) -> list[tuple[int, str, Any]]:
         """Return the offset, code and value of each field that is an array, at any depth."""
-        found, offset = [], 0
-        for code, field in zip(self._layout, self._fields, strict=True):
-            size = 8 if code == "S" else struct.calcsize(code)
-            offset += -offset % size
+        found = []
+        offsets = _offsets(self._layout, self._nested_sizes)
+        for offset, code, field in zip(offsets, self._layout, self._fields, strict=True):
             if code == "S":
-                found += [(offset + start, kind, value) for start, kind, value in field.arrays()]
+                found += field.arrays(start + offset)
             elif isinstance(field, _ARRAYS):
-                found.append((offset, code, field))
-            offset += len(field.packed) if code == "S" else size
+                found.append((start + offset, code, field))
         return found
 
 
@@ -66,6 +65,16 @@ def _indirect_fields(layout: str) -> list[int]:
 @cache
 def _packer(layout: str, nested_sizes: tuple[int, ...]) -> struct.Struct:
     return struct.Struct(layout.replace("S", "0q%ds") % nested_sizes + "0q")
+
+
+@cache
+def _offsets(layout: str, nested_sizes: tuple[int, ...]) -> list[int]:
+    offsets, end, nested = [], 0, iter(nested_sizes)
+    for code in layout:
+        alignment = 8 if code == "S" else struct.calcsize(code)
+        offsets.append(round_up(end, alignment))
+        end = offsets[-1] + (next(nested) if code == "S" else alignment)
+    return offsets
 
 
 class Launch:
@@ -99,8 +108,7 @@ class Launch:
             self._bind(kernel.load(), (*self.grid, 1), self.descriptor)
             return
         self._of_sets = SetDescriptors(axis, self.descriptor, _arrays_among(arguments))
-        with axis.left():
-            self._bind_sets(self._of_sets.table(axis.active))
+        self._bind_sets(self._of_sets.table(axis.active))
 
     def for_sets(self, numbers: Array) -> Self:
         """Return a launch that was prepared along a `SetAxis`, for some of its sets only."""
@@ -112,28 +120,35 @@ class Launch:
         is_joined = self.grid[0] <= MOST_BATCHED_BLOCKS
         most_sets = most_per_launch(self.most_terms + 1) if is_joined else 1
         self._further, parts = (), list(batches(len(descriptors), most_sets))
-        self._on_gpu = to_current_gpu(descriptors) if is_joined else None
+        self._on_gpu = self._of_sets.upload(descriptors) if is_joined else None
         further = tuple(copy.copy(self) for _ in parts[1:])
         for launch, part in zip((self, *further), parts, strict=True):
             if self._on_gpu is None:
                 launch._bind(self.kernel.load(), (*self.grid, 1), descriptors[part].tobytes())
             else:
-                address = struct.pack("Q", self._on_gpu.data.ptr + descriptors[: part.start].nbytes)
+                address = struct.pack("Q", self._on_gpu.ptr + descriptors[: part.start].nbytes)
                 grid = (part.stop - part.start, *self.grid)
                 launch._bind(self.kernel.load_batched(), grid, address)
         self._further = further
 
-    def _bind(self, entry: Any, grid: tuple[int, ...], parameter: bytes) -> None:
+    def _bind(self, entry: Entry, grid: tuple[int, ...], parameter: bytes) -> None:
         self._parameter = array("Q", parameter)
         self._addresses = array("Q", self._parameter.buffer_info()[:1])
         stream = cupy.cuda.get_current_stream().ptr
         shape = (*grid, self.threads, 1, 1, self.shared_bytes)
-        function = entry.kernel and entry.kernel.ptr
-        self._call = (function, *shape, stream, self._addresses.buffer_info()[0], 0)
+        addresses = self._addresses.buffer_info()[0]
+        self._queue: Callable[[], int | None]
+        if entry.kernel is None:  # in a dry run
+            self._queue = lambda: None
+        elif entry.waits_for_earlier_kernels:
+            self._queue = dependent_launch.prepare(entry.kernel.ptr, shape, stream, addresses)
+        else:
+            call = (entry.kernel.ptr, *shape, stream, addresses, 0)
+            self._queue = partial(cupy.cuda.driver.launchKernel, *call)
 
     def __call__(self) -> None:
-        if self._call[0]:  # a dry run has no kernels
-            cupy.cuda.driver.launchKernel(*self._call)
+        if status := self._queue():
+            raise cupy.cuda.driver.CUDADriverError(status)
         for launch in self._further:
             launch()
 
@@ -147,7 +162,7 @@ def _arrays_among(arguments: tuple[Any, ...]) -> list[tuple[int, str, Any]]:
     found, offset = [], 8
     for argument in arguments:
         if is_struct := isinstance(argument, Struct):
-            found += [(offset + start, code, value) for start, code, value in argument.arrays()]
+            found += argument.arrays(offset)
         elif isinstance(argument, _ARRAYS):
             found.append((offset, argument.dtype.char, argument))
         offset += len(argument.packed) if is_struct else 8

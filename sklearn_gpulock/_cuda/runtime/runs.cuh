@@ -22,6 +22,22 @@ constexpr bool IS_HOPPER = true;
 constexpr bool IS_HOPPER = false;
 #endif
 
+// On Hopper a kernel is started before the writes of the last one have landed: see
+// dependent_launch.py. Compilers move read-only loads ahead of such a wait, but none moves a load
+// ahead of a branch that may skip it. So this returns true in a way that they cannot foresee.
+__device__ inline bool wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ == 900
+  long long cycles;
+  asm volatile(
+      "griddepcontrol.wait;\n"
+      "mov.u64 %0, %%clock64;"
+      : "=l"(cycles)::"memory");
+  return cycles != -1;
+#else
+  return true;
+#endif
+}
+
 // Each starts on a 64-bit word, as `Launch` packs them.
 template <typename First, typename... Rest>
 struct Arguments {
@@ -59,6 +75,7 @@ struct Descriptor<void (*)(KernelBlock, Parameters...)> {
 template <auto KERNEL, typename Run = Descriptor<decltype(KERNEL)>>
 __global__ void __launch_bounds__(Run::Block::THREADS, Run::Block::RESIDENT)
 single_entry(const __grid_constant__ Run run) {
+  if (!wait_for_earlier_kernels()) return;
   run.arguments.template call<KERNEL>(
       typename Run::Block{{blockIdx.x, blockIdx.y, {gridDim.x, gridDim.y}}});
 }
@@ -69,6 +86,7 @@ template <auto KERNEL, int MAX_THREADS, int MIN_RESIDENT,
           typename Run = Descriptor<decltype(KERNEL)>>
 __global__ void __launch_bounds__(MAX_THREADS, MIN_RESIDENT)
 batch_entry(const Run* __restrict__ runs) {
+  if (!wait_for_earlier_kernels()) return;
   const Run& run = runs[blockIdx.x];
   if (blockIdx.y >= run.grid.x || blockIdx.z >= run.grid.y) return;
   run.arguments.template call<KERNEL>(typename Run::Block{{blockIdx.y, blockIdx.z, run.grid}});

@@ -19,8 +19,8 @@ from ..._core.sets import of_sets
 
 # Sets share a cache line only if their arrays are small.
 _ALIGNMENT, _CACHE_LINE = 16, 128
-# With several waves of blocks, it matters little that the last is not full.
-_WAVES = 4
+# Each wave of blocks has a fixed cost, so there are only as many as keep nearly all places busy.
+_MOST_WAVES, _IDLE_SHARE = 4, 1 / 32
 
 _current: ContextVar["SetAxis | None"] = ContextVar("set_axis", default=None)
 current_axis = _current.get
@@ -28,8 +28,13 @@ current_axis = _current.get
 
 def share_of(blocks: int) -> int:
     """Return how many blocks a set should get, if so many fill the GPU."""
-    axis = current_axis()
-    return blocks if axis is None else max(1, min(blocks, _WAVES * blocks // axis.n_sets))
+    if (axis := current_axis()) is None:
+        return blocks
+    for n_waves in range(1, _MOST_WAVES + 1):
+        share, n_idle = divmod(n_waves * blocks, axis.n_sets)
+        if n_idle <= _IDLE_SHARE * n_waves * blocks:
+            break
+    return max(1, min(blocks, share))
 
 
 class SetAxis:
@@ -37,7 +42,8 @@ class SetAxis:
         self.n_sets, self.numbers = n_sets, np.arange(n_sets)
         self.active: Array | None = None
         """The sets that new launches and downloads are for, unless that is all."""
-        self._allocate = cupy.cuda.get_allocator()
+        self.allocate = cupy.cuda.get_allocator()
+        """The usual allocator, which has room for one set."""
         # By the address of an allocation: the bytes from one set to the next, and their numbers.
         self._layouts: dict[int, tuple[int, Array]] = {}
 
@@ -49,7 +55,7 @@ class SetAxis:
 
     def left(self) -> Any:
         """Step out for a while, to work on whole stacks."""
-        return self._using(None, self._allocate)
+        return self._using(None, self.allocate)
 
     def adopt(self, stack: DeviceArray, places: Array | None = None) -> DeviceArray:
         """Return the first of the sets at some places of a stack, or the one that they share."""
@@ -77,7 +83,7 @@ class SetAxis:
 
     def _allocate_for_each(self, size: int) -> Any:
         stride = size + -size % (_ALIGNMENT if size < 8 * _CACHE_LINE else _CACHE_LINE)
-        pointer = self._allocate(self.n_sets * stride)
+        pointer = self.allocate(self.n_sets * stride)
         self._layouts[pointer.mem.ptr] = stride, self.numbers
         return pointer
 
@@ -100,6 +106,7 @@ class SetDescriptors:
 
     def __init__(self, axis: SetAxis, first: bytes, arrays: list[tuple[int, str, Any]]) -> None:
         self._numbers, self._first = axis.numbers, np.frombuffer(first, np.int64)
+        self._allocate = axis.allocate
         self._strides = np.zeros(len(self._first), np.int64)
         self._columns: list[tuple[int, str, Array]] = []
         for offset, code, value in arrays:
@@ -120,3 +127,10 @@ class SetDescriptors:
             column = np.ndarray(len(table), code, table, offset, table.strides[:1])
             column[:] = values if numbers is None else of_sets(values, numbers)
         return table
+
+    def upload(self, table: Array) -> Any:
+        """Return a pointer to a copy on the GPU. The driver has read `table` when this returns."""
+        pointer = self._allocate(table.nbytes)
+        stream = cupy.cuda.get_current_stream()
+        pointer.copy_from_host_async(table.ctypes.data, table.nbytes, stream)
+        return pointer

@@ -10,6 +10,7 @@ import struct
 import sys
 import warnings
 from collections import Counter
+from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ class Recordings(NamedTuple):
 class Recorder:
     def __init__(self):
         # These import CuPy, so they have to wait for the stand-in.
+        from sklearn_gpulock._cuda.runtime import dependent_launch
         from sklearn_gpulock._cuda.runtime.launch import Launch, Struct
         from sklearn_gpulock._cuda.runtime.progress import PROGRESS
 
@@ -92,6 +94,11 @@ class Recorder:
 
         Struct.__init__, Launch.__call__ = pack_and_note, note_and_call
         fake_cupy.cuda.driver.launchKernel = self._launch
+        dependent_launch.prepare = self._prepare_dependent
+
+    def _prepare_dependent(self, function, shape, stream, parameters):
+        assert function.architecture.startswith("sm_90"), "only Hopper's kernels wait"
+        return partial(self._launch, function, *shape, stream, parameters, 0)
 
     def record(self, job, gpu):
         self._job, self._launches, fake_cupy.state.n_allocations = job, Counter(), 0
