@@ -80,19 +80,19 @@ class Breathing:
         depth = min(first_depth(n_clusters), data.weights.n_positive - n_clusters)
         # The user's generator is left alone, so that later fits draw as they would without this.
         random_state, has_improved = np.random.RandomState(0), False
-        while depth > 0 and n_clusters > 1 and 0 < latest.quality.inertia < math.inf:
+        while depth > 0 and n_clusters > 1 and 0 < latest.quality().inertia < math.inf:
             grown = _with_more_centers(data, fit, latest, depth, random_state)
             shrunk = self._merged((yield grown, min(_ITERATIONS_IN, fit.max_iter)), n_clusters)
             # Going on from a worse result tries other clusters than the last breath did.
             latest = self._evaluated((yield shrunk, min(_ITERATIONS_OUT, fit.max_iter)))
-            gain = 1 - latest.quality.inertia / self._best.quality.inertia
+            gain = 1 - latest.quality().inertia / self._best.quality().inertia
             if gain > _INERTIA_TIE:
                 self._best, has_improved = latest, True
             if gain <= max(_LEAST_GAIN, _GAIN_PER_CENTER * depth / n_clusters):
                 depth = min(depth - 1, (depth + 1) // 2)
         if has_improved:
             latest = self._evaluated((yield self._best.centers, fit.max_iter))
-            if latest.quality.inertia <= self._best.quality.inertia * (1 + _INERTIA_TIE / 2):
+            if latest.quality().inertia <= self._best.quality().inertia * (1 + _INERTIA_TIE / 2):
                 self._best = latest
 
     def _merged(self, run: Run, n_clusters: int) -> Array:
@@ -109,7 +109,7 @@ def _with_more_centers(
 ) -> Array:
     """Add a centre close to each of those whose clusters have the largest errors."""
     centers, n_features = result.centers, data.shape[1]
-    unit = max(math.ldexp(1, math.frexp(result.quality.inertia)[1] - 50), math.ulp(0))
+    unit = max(math.ldexp(1, math.frexp(result.quality().inertia)[1] - 50), math.ulp(0))
     errors = data.search.cluster_errors(centers, result.labels, unit) * unit
     worst = np.argsort(-errors, kind="stable")[:count]
     lightest, _ = data.weights.span or (1, 1)

@@ -10,6 +10,7 @@ from sklearn.utils.extmath import row_norms
 from .._core.arrays import Array
 from .._core.protocols import Dataset
 from .._core.results import Clustering
+from .._core.scaling import Sample
 
 # Centres coincide within this fraction of the typical distance from a row to its nearest centre.
 _COINCIDING = 0.03
@@ -23,7 +24,7 @@ def coinciding_centers(data: Dataset, result: Clustering, m: float) -> list[Arra
     centers = result.centers.astype(np.float64)
     fraction = min(_COINCIDING, _COINCIDING_PER_M * (m - 1))
     # The inertia, unlike the variance, leaves out the rows of weight 0.
-    limit = fraction * math.sqrt(result.quality.inertia / result.total_weight)
+    limit = fraction * math.sqrt(result.quality().inertia / result.total_weight)
     if len(centers) == 1 or not limit > 0:
         return []
     if np.square(centers - centers.mean(axis=0)).sum(axis=1).max() < limit**2:
@@ -61,7 +62,7 @@ def _sample_distances(data: Dataset, centers: Array) -> tuple[Array, Array]:
     """Return the nearest centres of some rows, drawn by weight, and roughly how far they are."""
     rows = data.take(data.weights.draw((np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE))
     if not sparse.issparse(rows):
-        origin = np.median(centers, axis=0)
+        origin = Sample.of(centers).origin
         rows, centers = rows - origin, centers - origin
     # scikit-learn's search would start its OpenMP threads, which takes longer than a fit on a GPU.
     scores = rows @ (-2 * centers.T)

@@ -73,14 +73,17 @@ class HardObjective:
         return data.search.assess(centers, labels)[1].inertia
 
     def evaluate(self, data: Dataset, result: Clustering, run: Run | None) -> Clustering:
+        if run is None:
+            labels, quality = data.search.assess(result.centers, None)
+            return result._replace(labels=labels, quality=lambda: quality)
         # A shift of 0 may have underflowed, so only settled labels vouch for unmoved centres.
         unmoved = result.progress.status == Status.LABELS_SETTLED and result.progress.shift == 0
-        labels, quality = run.assess(unmoved) if run else data.search.assess(result.centers, None)
-        return result._replace(labels=labels, quality=quality)
+        labels, wait = run.assess(unmoved)
+        return result._replace(labels=labels, quality=wait)
 
     def improves(self, data: Dataset, result: Clustering, best: Clustering) -> bool:
         """The same partition under other names can differ in inertia by rounding alone."""
-        return result.quality.inertia < best.quality.inertia and not data.search.same_partition(
+        return result.quality().inertia < best.quality().inertia and not data.search.same_partition(
             result.labels, best.labels, len(best.centers)
         )
 
@@ -152,5 +155,5 @@ class FuzzyObjective:
         labels, quality = data.search.assess(best.centers, None, self.most_cost)
         if fit:
             data.set_scaling(fit.statistics.scaling, fit.statistics.max_abs)
-        best = best._replace(labels=labels, quality=quality)
+        best = best._replace(labels=labels, quality=lambda: quality)
         return best._replace(coinciding=coinciding_centers(data, best, self.fuzziness.m))

@@ -51,10 +51,10 @@ def absorb_batch(
         )
     # A step from the heavier side cancels nothing, and is exactly 0 between equal means.
     is_outweighed = is_used & ~(new_share < old_share)
-    means = _scaled(centers, history.lengths) + history.remainders
-    steps = batch.means - means
+    means = np.add(_scaled(centers, history.lengths), history.remainders, dtype=np.float64)
+    heavier, steps = batch.means[is_outweighed], np.subtract(batch.means, means, out=batch.means)
     steps *= np.where(is_outweighed, -old_share, np.where(is_used, new_share, 0))[:, np.newaxis]
-    means[is_outweighed] = batch.means[is_outweighed]
+    means[is_outweighed] = heavier
     means += steps
 
     moved = fit.statistics.centers_from(means.astype(centers.dtype, order="C"), centers)
@@ -66,7 +66,7 @@ def absorb_batch(
 
 
 def _scaled(centers: Array, lengths: Array | float) -> Array:
-    return centers.astype(np.float64) if np.ndim(lengths) == 0 else centers * lengths
+    return centers if np.ndim(lengths) == 0 else centers * lengths
 
 
 def _idleness(past: History, in_batch: Array, in_all: Array, n_rows: int) -> tuple[Array, Array]:

@@ -27,9 +27,10 @@ def shift_threshold(tol: float, n_clusters: int, statistics: DataStatistics) -> 
 
 def is_cut_short(data: Dataset, fit: Fit, tol: float, result: Clustering) -> bool:
     """Say whether a few far rows let `tol` stop a run that had far to go."""
-    shift, mean_inertia = result.progress.shift, result.quality.inertia / result.total_weight
     # The tests go from cheap to costly. So small a shift promises no gain.
-    if not tol or result.progress.status != Status.SHIFT_SETTLED or shift <= tol * mean_inertia:
+    if not tol or result.progress.status != Status.SHIFT_SETTLED:
+        return False
+    if result.progress.shift <= tol * (result.quality().inertia / result.total_weight):
         return False
     if fit.statistics.variance <= INFLATION * sample_of(data).trimmed_variance():
         return False

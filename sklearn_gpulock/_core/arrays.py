@@ -12,6 +12,9 @@ Array: TypeAlias = NDArray[Any]
 DeviceArray: TypeAlias = Any
 """An array in a data set's own memory: NumPy on the CPU, CuPy on the GPU, lazy on Dask."""
 
+# For a longer product OpenBLAS wakes its threads, which then spin on the cores that copies need.
+_DOT_SIZE = 8192
+
 
 def as_dense(rows: Any) -> Array:
     return np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows)
@@ -19,8 +22,10 @@ def as_dense(rows: Any) -> Array:
 
 def magnitude_bound(values: Array) -> float:
     """Return at least about the largest magnitude, in one pass. It is finite only if all are."""
+    flat, n_odd = values.ravel("K"), values.size % _DOT_SIZE
+    odd, lines = flat[:n_odd], flat[n_odd:].reshape(-1, 1, _DOT_SIZE)
     with np.errstate(all="ignore"):
-        norm = math.sqrt(np.vdot(values, values))
+        norm = math.sqrt(odd @ odd + ((lines @ lines.swapaxes(1, 2)).sum() if len(lines) else 0))
     return norm if math.isfinite(norm) else float(np.maximum(values.max(), -values.min()))
 
 

@@ -227,7 +227,7 @@ class Run(Protocol):
     def labels(self) -> DeviceArray | None:
         """Return the int32 labels of the latest sweep, or None if the run keeps none."""
 
-    def assess(self, labels_hold: bool) -> tuple[DeviceArray, Quality]:
+    def assess(self, labels_hold: bool) -> tuple[DeviceArray, Callable[[], Quality]]:
         """Do as `CenterSearch.assess` does, for a stopped run of k-means."""
 
     def farthest(self, count: int) -> Farthest:

@@ -88,7 +88,8 @@ class Clustering(NamedTuple):
     total_weight: float
     history: History = History(np.empty(0))
     labels: DeviceArray = None
-    quality: Quality = Quality(np.nan, np.empty(0, bool))
+    quality: Any = None
+    """What waits for a `Quality`. Until then the host's work runs beside the device's."""
     fuzzy_quality: Any = None
     """What waits for a `FuzzyQuality`, if the objective measures one."""
     scaling: Scaling | None = None

@@ -1,6 +1,6 @@
 """Runs on the GPU. The host only queues launches and now and then reads the progress."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, cast
 
 from .._core.arrays import Array, DeviceArray
@@ -8,6 +8,7 @@ from .._core.protocols import Start, Sweeps
 from .._core.results import Farthest, Progress, Quality, Status
 from .accumulate.sweep import HardSweep
 from .accumulate.table import Accumulator
+from .assign.pruning.assigner import PrunedAssigner
 from .assign.pruning.policy import Pruning
 from .assign.search import CudaSearch
 from .fuzzy.sweep import FuzzySweep
@@ -37,7 +38,7 @@ class CudaSweep(Protocol):
     """How many of the coming sweep's launches are queued already."""
     pruning: Pruning | None
 
-    def launches(self, index: int) -> list[Launch]: ...
+    def launches(self, index: int, pruned: PrunedAssigner | None) -> list[Launch]: ...
 
     def sums(self) -> Any: ...
 
@@ -55,7 +56,7 @@ class CudaRun:
 
     def __init__(self, start: Start, record: DeviceArray, is_batched: bool) -> None:
         self.data, self.fit, self.progress, self._record = start.data, start.fit, Progress(), record
-        search = cast(CudaSearch, start.data.search)
+        search = self._search = cast(CudaSearch, start.data.search)
         self.work = len(search.rows) * search.rows.width * self.fit.n_clusters
         self.sweep = self.fit.objective.sweep_from(_SWEEPS)(search, start, record, is_batched)
         self._launches: dict[tuple[int, bool], list[Launch]] = {}
@@ -67,12 +68,25 @@ class CudaRun:
 
     def launches(self, ahead: int = 0) -> list[Launch]:
         """Return those of a coming iteration, of which the last is the update."""
-        index, sweep = self.index(ahead), self.sweep
-        key = index, bool(sweep.pruning and sweep.pruning.active)
+        pruning = self.sweep.pruning
+        return self._launches_for(self.index(ahead), pruning.active if pruning else None)
+
+    def prepare_sequel(self, n_queued: int) -> None:
+        """While the GPU makes so many iterations, do what it would wait for after them."""
+        sweep, n_iter = self.sweep, self.progress.n_iter + n_queued
+        trial = sweep.pruning and sweep.pruning.trial_at(n_iter, self.fit.max_iter - n_iter)
+        for ahead in range(n_queued, 0, -1)[:_MOST_BUFFERS]:
+            sweep.final_launches(self.index(ahead))
+            if trial:
+                self._launches_for(self.index(ahead), trial)
+        sweep.buffers.prepare_fetch()
+
+    def _launches_for(self, index: int, pruned: PrunedAssigner | None) -> list[Launch]:
+        sweep, key = self.sweep, (index, pruned is None)
         if key not in self._launches:
             sums = (sweep.accumulator.totals, sweep.accumulator.grid_argument, sweep.log2_units)
             update = sweep.buffers.update(index, self.fit, *sums, self._record)
-            self._launches[key] = [*sweep.launches(index), update]
+            self._launches[key] = [*sweep.launches(index, pruned), update]
         return self._launches[key]
 
     def read_progress(self, record: tuple[Any, ...]) -> None:
@@ -99,12 +113,13 @@ class CudaRun:
     def labels(self) -> DeviceArray | None:
         return self.sweep.labels(self._latest_sweep % _MOST_BUFFERS)
 
-    def assess(self, labels_hold: bool) -> tuple[DeviceArray, Quality]:
+    def assess(self, labels_hold: bool) -> tuple[DeviceArray, Callable[[], Quality]]:
         index = self.index()
         launches, labels = ([], self.labels()) if labels_hold else self.sweep.final_launches(index)
+        assert labels is not None, "only a run of k-means labels its rows"
         for launch in launches:
             launch()
-        return self.data.search.assess(self.sweep.buffers.centers[index], labels)
+        return self._search.queue_assessment(self.sweep.buffers.centers[index], labels)
 
     def farthest(self, count: int) -> Farthest:
         return self.data.search.farthest(
@@ -135,26 +150,25 @@ class CudaRunBatch:
         self._batched: dict[frozenset[int], list[Launch]] = {}
 
     def sweep(self) -> None:
-        self._queue(merge([run.launches()[:-1] for run in self.runs]))
+        self._queue(merge([run.sweep.launches(0, None) for run in self.runs]))
 
     def advance(self, max_iterations: int) -> None:
         runs = [run for run in self.runs if run.progress.status == Status.RUNNING]
         work = sum(run.work for run in runs)
-        is_long = work >= _LONG_ITERATION_WORK
-        most = _MOST_QUEUED_ITERATIONS * (3 if is_long or self._is_batched else 1)
+        is_long = work >= _LONG_ITERATION_WORK or self._is_batched
+        most = _MOST_QUEUED_ITERATIONS * (3 if is_long else 1)
         if max_iterations <= 2 * most:  # rather than a look for the last few
             most = max_iterations
         if pruning := runs[0].sweep.pruning:
             n_iter = runs[0].progress.n_iter
             most = min(most, pruning.decide(n_iter, runs[0].fit.max_iter - n_iter))
         iterations: list[list[Launch]] = []
-        for ahead in range(max(1, min(most, QUEUED_WORK // work, max_iterations))):
+        for ahead in range(n_queued := max(1, min(most, QUEUED_WORK // work, max_iterations))):
             if ahead < _MOST_BUFFERS:  # prepared while the GPU works on the iteration before
                 iterations.append(self._launches(runs, ahead))
             self._queue(iterations[ahead % _MOST_BUFFERS])
-        if is_long and not self._is_batched:  # or the GPU would wait for these at the end
-            for index in range(_MOST_BUFFERS):
-                runs[0].sweep.final_launches(index)
+        if not self._is_batched:
+            runs[0].prepare_sequel(n_queued)
         for run, record in zip(self.runs, read_records(self._records), strict=True):
             if run.progress.status == Status.RUNNING:
                 run.read_progress(record)

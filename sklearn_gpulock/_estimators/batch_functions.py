@@ -1,6 +1,7 @@
 """`k_means` and `nearest_centers` on a batch of data sets."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,15 @@ def fit_batch(model: Any, X: Any, sample_weight: Any) -> tuple[Any, ...]:
     check_enough_rows(batch.n_rows, model.n_clusters)
     weights_of = batch.argument(sample_weight, "sample_weight", 1)
     init_of = batch.argument(init, "init", 2)
-    state = check_random_state(model.random_state)
-    first_state = state.get_state(legacy=False)
+    seed = model.random_state
+
+    @cache  # seeding a generator takes as long as an iteration, and given centres need none
+    def generator() -> tuple[np.random.RandomState, Any]:
+        state = check_random_state(seed)
+        return state, state.get_state(legacy=False)
 
     def rewound() -> np.random.RandomState:
+        state, first_state = generator()
         state.set_state(first_state)
         return state
 
@@ -120,7 +126,7 @@ def _ready_on_gpu(batch: Batch, init: Any, n_clusters: int, dtype: Any) -> Any:
 def _warn_about(model: Any, batch: Batch, numbers: Array, results: SetResults) -> None:
     """Say what is wrong with the first set that leaves a cluster unused, or else with any."""
     place = results.is_used.all(axis=1).argmin()
-    quality = Quality(results.inertia[place], results.is_used[place])
+    quality = partial(Quality, results.inertia[place], results.is_used[place])
     with batch.naming(numbers[place]):
         warn_of_unused_restarts(model)
         model._warn_about(Clustering(results.centers[place], Progress(), np.nan, quality=quality))

@@ -176,11 +176,11 @@ class CenterFitter(CallbackSupportMixin, ClusterMixin, BaseEstimator):
 
     def _record(self, X: Any, result: Clustering) -> None:
         self.cluster_centers_, self.labels_ = result.centers, in_kind_of(X, result.labels)
-        self.inertia_, self.n_iter_ = result.quality.inertia, result.progress.n_iter
         self._fitted_centers = result.centers.copy()  # by which edits to the attribute are known
         # Plain tuples, so that pickles name no class.
         self._history, scaling = tuple(result.history), result.scaling
         self._fitted_scaling = (*scaling, result.centers[-1].copy()) if scaling else ()
+        self.inertia_, self.n_iter_ = result.quality().inertia, result.progress.n_iter
 
     def _report(
         self, n_runs: int | None, data: dict[str, Any], work: Callable[[Observer], None]
@@ -199,7 +199,7 @@ class CenterFitter(CallbackSupportMixin, ClusterMixin, BaseEstimator):
                 "inflate. Remove them, give them sample_weight 0, or lower tol.",
                 ConvergenceWarning,
             )
-        if (n_used := np.count_nonzero(best.quality.is_used)) < len(best.centers):
+        if (n_used := np.count_nonzero(best.quality().is_used)) < len(best.centers):
             warn_caller(
                 f"Number of distinct clusters ({n_used}) found smaller than "
                 f"n_clusters ({len(best.centers)}). Possibly due to duplicate points in X."

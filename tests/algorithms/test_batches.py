@@ -12,6 +12,7 @@ from sklearn_gpulock._algorithms import driver
 from sklearn_gpulock._algorithms.objectives import HARD, FuzzyObjective
 from sklearn_gpulock._algorithms.set_up import gather_statistics
 from sklearn_gpulock._core.protocols import Fit, Start
+from sklearn_gpulock._core.results import Clustering
 from sklearn_gpulock._core.strategies import STRATEGIES
 from sklearn_gpulock._execution import placement
 from sklearn_gpulock._planning.plan import Placement, Plan
@@ -98,6 +99,7 @@ def test_runs_with_their_own_rows_and_clusters(device, dtype, shape, estimator_c
         for run, alone in zip(driver.iterate(starts), expected, strict=True):
             assert_array_equal(run.centers(), alone.cluster_centers_, strict=True)
             assert run.progress.n_iter == alone.n_iter_
-            labels, quality = run.assess(labels_hold=False)
-            assert_array_equal(run.data.to_host(labels), alone.labels_, strict=True)
-            assert quality.inertia == alone.inertia_
+            result = Clustering(run.centers(), run.progress, run.data.weights.total)
+            result = objective.finish(run.data, objective.evaluate(run.data, result, run), run.fit)
+            assert_array_equal(run.data.to_host(result.labels), alone.labels_, strict=True)
+            assert result.quality().inertia == alone.inertia_

@@ -1,5 +1,7 @@
 """Pruning skips rows, and changes no label."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -22,8 +24,11 @@ def trials(monkeypatch):
 
     def decide(self, n_iter, n_left):
         if n_iter and self.active is None:
-            self._begin_trial()
+            self._next_decision = 0
+            self.active = self.trial_at(n_iter, math.inf)
             assigners.append(self.active)
+            if self.active:
+                self.active.reset()
         return n_left if n_iter else 1
 
     for name in ("_LEAST_ROW_WORK", "_LEAST_SWEEP_WORK", "_LEAST_WORK_FOR_MOVERS"):

@@ -101,12 +101,13 @@ def bounded(
     run = iterate_alone(HostRunBatch([Start(data, bounded_fit, centers)], sweep), observers)
     labelling.improve(centers := run.centers(), is_exact=True)
     labels = labelling.labels
+    quality = Quality(run.fit.objective.score(data, centers, labels), labelling.sizes > 0)
     return result._replace(
         centers=centers,
         progress=run.progress._replace(n_iter=result.progress.n_iter + run.progress.n_iter),
         history=history_after(run),
         labels=labels,
-        quality=Quality(run.fit.objective.score(data, centers, labels), labelling.sizes > 0),
+        quality=lambda: quality,
         prices=labelling.prices,
     )
 

@@ -9,6 +9,7 @@ from ..._core.arrays import Array, DeviceArray
 from ..._core.fixed_point import Grid
 from ..._core.protocols import Fit, Start
 from ..._core.strategies import STRATEGIES
+from ..assign.pruning.assigner import PrunedAssigner
 from ..assign.pruning.policy import Pruning
 from ..assign.search import CudaSearch
 from ..rows.matrix import Matrix
@@ -78,10 +79,10 @@ class HardSweep:
         self._final_launches: dict[int, list[Launch]] = {}
         self.pruning = None if is_batched else Pruning.of(self._assigner, self.buffers.centers)
 
-    def launches(self, index: int) -> list[Launch]:
+    def launches(self, index: int, pruned: PrunedAssigner | None) -> list[Launch]:
         labels, previous, progress = self._labels[index], self._labels[1 - index], self._progress
-        if self.pruning and self.pruning.active:
-            assign = self.pruning.active.launches(index, labels, previous, progress)
+        if pruned:
+            assign = pruned.launches(index, labels, previous, progress)
         elif index:
             assign = self._assigner.launches(self.buffers.centers[index], labels, progress)
         else:

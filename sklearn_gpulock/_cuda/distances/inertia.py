@@ -1,5 +1,7 @@
 """Launches `distances/inertia.cu`."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import cupy
@@ -25,8 +27,8 @@ def _team(rows: Matrix) -> int:
 
 def _measure(
     rows: Matrix, weights: DeviceArray, centers: DeviceArray, labels: DeviceArray, out: DeviceArray
-) -> tuple[Array, Array]:
-    """Return each segment's inertia and largest distance, and which clusters are in use.
+) -> Callable[[], tuple[Array, Array]]:
+    """Find each segment's inertia and largest distance, and which clusters are in use.
 
     Each row's exact distance goes to `out`. That and `weights` may be None.
     """
@@ -38,17 +40,27 @@ def _measure(
     kernel = Kernel.of("distances/inertia.cu", "measure_segments", rows.element, team)
     inputs = (rows.argument, weights, describe_centers(rows, centers), labels, length)
     Launch(kernel, n_segments, _THREADS, *inputs, results, results[4 * n_segments :], out)()
-    fetched = download(results)
-    segments, is_used = fetched[..., : 4 * n_segments], fetched[..., 4 * n_segments :]
-    return segments.view(np.float64).reshape(*fetched.shape[:-1], -1, 2), is_used > 0
+
+    def wait() -> tuple[Array, Array]:
+        fetched = download(results)
+        segments, is_used = fetched[..., : 4 * n_segments], fetched[..., 4 * n_segments :]
+        return segments.view(np.float64).reshape(*fetched.shape[:-1], -1, 2), is_used > 0
+
+    return wait
 
 
 def quality(
     rows: Matrix, weights: DeviceArray | None, centers: DeviceArray, labels: DeviceArray
-) -> Quality:
-    segments, is_used = _measure(rows, weights, centers, labels, None)
-    inertia: Any = segments[..., 0].sum(axis=-1)
-    return Quality(inertia if inertia.ndim else float(inertia), is_used)
+) -> Callable[[], Quality]:
+    measured = _measure(rows, weights, centers, labels, None)
+
+    @cache
+    def wait() -> Quality:
+        segments, is_used = measured()
+        inertia: Any = segments[..., 0].sum(axis=-1)
+        return Quality(inertia if inertia.ndim else float(inertia), is_used)
+
+    return wait
 
 
 def farthest(
@@ -56,7 +68,7 @@ def farthest(
 ) -> Farthest:
     length = segment_rows(len(rows))
     distances = filled((ceil_div(len(rows), length), length), np.float64)
-    segments, _ = _measure(rows, weights, centers, labels, distances)
+    segments, _ = _measure(rows, weights, centers, labels, distances)()
 
     # The farthest rows lie in the segments with the largest maxima, so only those are fetched.
     best_segments = np.sort(np.argsort(-segments[:, 1], kind="stable")[:count])

@@ -75,7 +75,7 @@ class FuzzySweep:
         self.accumulator = choose_accumulator(means, self._weights, fit, grid, is_batched)
         self._progress = progress
 
-    def launches(self, index: int) -> list[Launch]:
+    def launches(self, index: int, pruned: object) -> list[Launch]:
         totals, progress = self.accumulator.totals, self._progress
         inputs = (self._sums.partial_means(), math.log2(self._sums.weight_scale))
         outputs = (self._weights, self.log2_units, totals, totals.size // len(totals))

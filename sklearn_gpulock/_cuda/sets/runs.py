@@ -113,7 +113,7 @@ class CudaSetRuns:
                 launch()
             if self._is_zero is not None:
                 label_zero_rows(self._is_zero, labels)
-            quality: Any = inertia.quality(rows, self._search.weights.on_gpu, centers, labels)
+            quality: Any = inertia.quality(rows, self._search.weights.on_gpu, centers, labels)()
         centers, labels = (cupy.ascontiguousarray(axis.stack(each)) for each in (centers, labels))
         return centers, labels, quality.inertia, quality.is_used
 

@@ -1,5 +1,6 @@
 """Holds a run's centres and cluster weights, and launches `update/update.cu`."""
 
+import mmap
 from functools import cached_property
 
 import cupy
@@ -10,6 +11,7 @@ from ..._core.protocols import Fit
 from ..rows.matrix import as_rows
 from ..runtime.compiler import Kernel
 from ..runtime.launch import WARP_SIZE, Launch, Struct, round_up
+from ..runtime.set_axis import share_of
 from ..runtime.transfer import download, upload
 
 _THREADS, _MOST_BLOCKS = 256, 1024
@@ -32,11 +34,21 @@ class CenterBuffers:
             for index in range(n_buffers)
         ]
         upload(centers, self.centers[0])
+        self._on_host: Array | None = None
+
+    def prepare_fetch(self) -> None:
+        """Touch the memory for the next `fetch`, as faulting it in takes longer than the copy."""
+        if self._on_host is None:
+            self._on_host = np.empty(self._stride, np.uint8)
+            self._on_host[:: mmap.PAGESIZE] = 0
 
     def fetch(self, index: int) -> tuple[Array, Array]:
         """Return the centres in the first or second buffer, and the clusters' weights."""
         start, like = index * self._weights_at, self.centers[0]
-        both = download(self._bytes[start : start + self._stride])
+        both, self._on_host = (
+            download(self._bytes[start : start + self._stride], self._on_host),
+            None,
+        )
         return (
             np.ndarray(like.shape, like.dtype, both, index * self._stride - start),
             np.ndarray(len(like), np.float64, both, self._weights_at - start),
@@ -48,7 +60,7 @@ class CenterBuffers:
 
     @cached_property
     def _block_shifts(self) -> DeviceArray:
-        return cupy.empty(min(len(self.centers[0]), _MOST_BLOCKS))
+        return cupy.empty(min(len(self.centers[0]), share_of(_MOST_BLOCKS)))
 
     def update(
         self,

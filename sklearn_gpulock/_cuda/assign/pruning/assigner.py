@@ -34,7 +34,7 @@ class PrunedAssigner:
         self._list = cupy.empty((batch_rows, 2), np.int32)
         self._lengths = cupy.empty(len(full.batches), np.int32)
         self._moves, self._largest = cupy.empty(n_clusters, np.float32), filled(2, np.uint32)
-        self._counts = filled(2, np.uint64)
+        self._counts = cupy.empty(2, np.uint64)
         self._n_movers, self._movers = n_movers, None
         self._nearest_movers = (None, None)
         if n_movers:
@@ -43,9 +43,10 @@ class PrunedAssigner:
             self._packed_movers = PackedCenters(full.source, full.shape, n_movers)
             self._nearest_movers = cupy.empty(batch_rows, np.int32), cupy.empty(batch_rows)
 
-    def forget_bounds(self) -> None:
-        """The next sweep then screens every row."""
-        self._bounds.data.memset_async(0, self._bounds.nbytes)
+    def reset(self) -> None:
+        """Forget the counts and the bounds, so that the next sweep screens every row."""
+        for each in (self._counts, self._bounds):
+            each.data.memset_async(0, each.nbytes)
 
     def counts(self) -> list[int]:
         """Return how many sweeps have been made, and how many rows those screened."""

@@ -47,36 +47,41 @@ class Pruning:
 
     def decide(self, n_iter: int, n_left: int) -> int:
         """Set `active` for the coming iterations, and return for how many of them at most."""
-        window = max(3, n_iter // 8)
         if n_iter >= self._next_decision:
-            self._next_decision = n_iter + window
-            if self.active is not None:
+            trial = self.trial_at(n_iter, n_left)
+            self._next_decision = max(self._next_decision, n_iter + _window(n_iter))
+            if trial is not None:
+                self.active, self._counted = trial, (1, self._n_rows)  # a sweep to set the bounds
+                trial.reset()
+            elif self.active is not None:
                 self._judge(self.active, n_iter)
-            elif n_left > 2 * window:
-                self._begin_trial()
         return self._next_decision - n_iter
 
-    def _begin_trial(self) -> None:
+    def trial_at(self, n_iter: int, n_left: int) -> PrunedAssigner | None:
+        """Return what would be tried after so many iterations, if anything."""
+        if self.active or n_iter < self._next_decision or n_left <= 2 * _window(n_iter):
+            return None
         try:
             if self._assigner is None:
                 self._assigner = PrunedAssigner(self._full, self._centers, self._n_movers)
         except cupy.cuda.memory.OutOfMemoryError:
-            self._next_decision *= 2
-            return
-        self.active = self._assigner
-        self.active.forget_bounds()
-        n_sweeps, n_listed = self.active.counts()
-        self._counted = n_sweeps + 1, n_listed + self._n_rows  # the first sweep only sets bounds
+            self._next_decision = 2 * (n_iter + _window(n_iter))
+        return self._assigner
 
     def _judge(self, assigner: PrunedAssigner, n_iter: int) -> None:
         n_sweeps, n_listed = assigner.counts()
-        share = (n_listed - self._counted[1]) / (self._n_rows * (n_sweeps - self._counted[0]))
+        n_offered = self._n_rows * (n_sweeps - self._counted[0])
+        share = (n_listed - self._counted[1]) / max(n_offered, 1)
         self._counted = n_sweeps, n_listed
         cost = self._fixed_cost + self._listed_cost * share
         if cost > 1:
             self.active, self._next_decision = None, 3 * n_iter // 2 + 3
         elif cost < _CLEAR_GAIN:
             self._next_decision = 2 * n_iter
+
+
+def _window(n_iter: int) -> int:
+    return max(3, n_iter // 8)
 
 
 def _row_work(centers: DeviceArray) -> int:
