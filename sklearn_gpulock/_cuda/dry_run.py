@@ -36,3 +36,6 @@ def dry_run(data: Dataset, fit: Fit, init: str | None) -> None:
             run.launches()
             run.labels()
             stage.objective.evaluate(twin, Clustering(centers, run.progress, 1.0), run)
+        if fit.objective.stores_distances:  # its centres may collapse
+            twin.set_scaling(scaling._replace(is_collapsed=True), fit.statistics.max_abs)
+            twin.search.nearest(centers)

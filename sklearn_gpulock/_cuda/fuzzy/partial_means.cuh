@@ -13,6 +13,14 @@ struct MeanMerger {
   double per_weight;
   double fraction;  // this launch's fraction of the weight so far
 
+  // That of one lane in each group of LANES.
+  template <int LANES>
+  __device__ MeanMerger of_lane(int lane) const {
+    const auto shared = [&](auto value) { return __shfl_sync(WHOLE_WARP, value, lane, LANES); };
+    return {reinterpret_cast<double*>(shared(reinterpret_cast<Index>(mean))), n_features,
+            shared(per_weight), shared(fraction)};
+  }
+
   // `sum_of(i)` sums w * u^m * (x - origin) * scale, for feature `feature_of(i)`.
   template <int N, typename FeatureOf, typename SumOf, typename OriginOf>
   __device__ void merge(double inverse_scale, FeatureOf feature_of, SumOf sum_of,

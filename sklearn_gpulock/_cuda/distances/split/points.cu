@@ -5,10 +5,11 @@
 
 constexpr int WARPS = 4, THREADS = WARPS * WARP_SIZE;
 
-// A warp per 16 points. The grid covers the padding after the last point too.
+// A warp per 16 points. The grid covers the padding after the last point too. If `are_exact`, the
+// low halves are 0 already and would be again.
 template <typename Element>
 __device__ void split_points(Block<THREADS> block, Rows<Element> points,
-                             SplitScaling<RealOf<Element>> scaling, int are_centers,
+                             SplitScaling<RealOf<Element>> scaling, int are_centers, int are_exact,
                              SplitPoints split, const Progress* progress) {
   // The squared norm of a row that is only padding. No distance to it is small enough to recheck.
   constexpr float FAR_FROM_ALL = 0x1p40f;
@@ -26,7 +27,9 @@ __device__ void split_points(Block<THREADS> block, Rows<Element> points,
                                both.low.x,  both.low.y,  both.low.z,  both.low.w};
     unsigned* matrices = reinterpret_cast<unsigned*>(split.fragment(group, step));
 #pragma unroll
-    for (int i = 0; i < 8; ++i) matrices[i * WARP_SIZE + lane_id()] = words[i];
+    for (int i = 0; i < 8; ++i) {
+      if (i < 4 || !are_exact) matrices[i * WARP_SIZE + lane_id()] = words[i];
+    }
   }
 #pragma unroll
   for (int i = 0; i < 2; ++i) {

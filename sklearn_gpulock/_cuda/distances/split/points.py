@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._core.arrays import DeviceArray
 from ...runtime.compiler import Kernel, template
-from ...runtime.launch import Launch, Struct, ceil_div, round_up
+from ...runtime.launch import Launch, Struct, ceil_div, filled, round_up
 
 TILE_POINTS = 128
 """Split points and stored distances are padded and batched in multiples of this."""
@@ -26,12 +26,17 @@ def tile_launch(kernel: Kernel, n_rows: int, n_centers: int, *arguments: Any) ->
 
 
 class SplitPoints:
-    """Rows or centres as the fp16 pairs of `points.cuh`."""
+    """Rows or centres as the fp16 pairs of `points.cuh`.
 
-    def __init__(self, n_points: int, n_features: int) -> None:
-        self._n_steps = ceil_div(n_features, 16)
+    They `are_exact` if fp16 holds each scaled value, so that the low halves need no writing.
+    """
+
+    def __init__(self, n_points: int, n_features: int, are_exact: bool = False) -> None:
+        self._n_steps, self._are_exact = ceil_div(n_features, 16), are_exact
         padded = round_up(n_points, TILE_POINTS)
-        self._halves = cupy.empty((padded, 32 * self._n_steps), np.float16)
+        self._halves = (filled if are_exact else cupy.empty)(
+            (padded, 32 * self._n_steps), np.float16
+        )
         self.squared_norms = cupy.empty(padded, np.float32)
 
     def argument(self, first: int = 0) -> Struct:
@@ -49,6 +54,5 @@ class SplitPoints:
             Kernel.of("distances/split/points.cu", "split_points", element),
             len(self._halves) // 64,
         )
-        return Launch(
-            kernel, blocks, _THREADS, points, scaling, are_centers, self.argument(), progress
-        )
+        inputs = (points, scaling, are_centers, self._are_exact)
+        return Launch(kernel, blocks, _THREADS, *inputs, self.argument(), progress)

@@ -121,14 +121,23 @@ struct WarpSums {
                              const float* log2_units) const {
     const double inverse_scale = 1 / scaling.common.scale;
     const auto feature_of = [&](int i) { return slice * STEPS * STEP_FEATURES + row_in_tile(i); };
+    // Each quarter opens one of its line's clusters, as four copies of that code compile slowly.
+    double weight = 0;
+    float scale = 0;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
-      const Index slot =
-          Index(min(first_cluster + c, partials.n_clusters - 1)) * partials.n_shards + shard;
-      const MeanMerger merger = partials.open(
-          slice, first_cluster + c, shard, across_lanes<QUARTERS>(double(weights[c]), Sum()),
-          fuzzifier.log2_of_scale(scales[c]) - (log2_units ? log2_units[slot] : 0),
-          quarter_id() == 0);
+      const double sum = across_lanes<QUARTERS>(double(weights[c]), Sum());
+      // Without a shuffle this becomes scales[quarter_id()], and all sums move to local memory.
+      const float common = __shfl_sync(WHOLE_WARP, scales[c], c, QUARTERS);
+      if (c == quarter_id()) weight = sum, scale = common;
+    }
+    const int cluster = first_cluster + quarter_id();
+    const Index slot = Index(min(cluster, partials.n_clusters - 1)) * partials.n_shards + shard;
+    const double log2_scale = fuzzifier.log2_of_scale(scale) - (log2_units ? log2_units[slot] : 0);
+    const MeanMerger own = partials.open(slice, cluster, shard, weight, log2_scale, true);
+#pragma unroll
+    for (int c = 0; c < 4; ++c) {
+      const MeanMerger merger = own.of_lane<QUARTERS>(c);
       if (first_cluster + c >= partials.n_clusters) continue;
       merger.merge<4 * STEPS>(
           inverse_scale, feature_of,

@@ -19,7 +19,7 @@ TILE_ROWS = 32
 # A shard sums at most this many tiles in float32 before they join a float64 mean.
 _MOST_TILES = 256
 # A split copy may be this much larger than narrow rows. Beyond that, each iteration splits them
-# anew, a batch of half as many bytes at a time.
+# anew, a batch of as many bytes at a time.
 _SPLIT_BYTES = 2**28
 _ESTIMATES, _SUMS = "fuzzy/tensor_cores/estimates.cu", "fuzzy/tensor_cores/sums.cu"
 
@@ -46,10 +46,11 @@ class _SplitSums(FuzzySums):
             self._split_rows: SplitPoints = copy
             self._scaling = copy.scaling
             return list(batches(len(rows), most_rows, TILE_POINTS))
-        parts = list(
-            batches(len(rows), min(most_rows, _SPLIT_BYTES // 2 // row_bytes), TILE_POINTS)
-        )
-        self._split_rows = SplitPoints(parts[0].stop, rows.shape[1])
+        parts = list(batches(len(rows), min(most_rows, _SPLIT_BYTES // row_bytes), TILE_POINTS))
+        # The difference of two bytes has nine bits at most.
+        are_exact = rows.array.itemsize == 1 and rows.lengths is None
+        are_exact &= bool(np.isin(self._precision.scaling.origin, np.arange(-128, 256)).all())
+        self._split_rows = SplitPoints(parts[0].stop, rows.shape[1], are_exact)
         self._scaling = as_split_scaling(self._precision)
         return parts
 
