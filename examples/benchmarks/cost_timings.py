@@ -134,7 +134,7 @@ def has_restarts(case):
 
 def forcing_max_batch(count):
     def decide(*_):
-        return count, None, ""
+        return count, None, False, ""
 
     return mock.patch.object(plan, "_fit_in_memory", decide)
 

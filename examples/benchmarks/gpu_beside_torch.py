@@ -3,6 +3,7 @@
 python examples/benchmarks/gpu_beside_torch.py
 """
 
+import statistics
 import time
 
 import cupy
@@ -23,7 +24,8 @@ def fill_with_tensors():
     return [torch.empty(size, dtype=torch.uint8, device="cuda") for _ in range(n_pieces)]
 
 
-def once_ms(call):
+def next_ms(prepare, call):
+    prepare()
     start = time.perf_counter()
     call()
     return 1e3 * (time.perf_counter() - start)
@@ -39,10 +41,9 @@ if __name__ == "__main__":
 
     print_header("PyTorch holds", "The next fit, ms", "Later fits, ms")
     fit()
-    cupy.get_default_memory_pool().free_all_blocks()
-    print_row("nothing", once_ms(fit), median_ms(fit))
-    fill_with_tensors()
-    print_row("the rest in its cache", once_ms(fit), median_ms(fit))
+    empty_pool = cupy.get_default_memory_pool().free_all_blocks
+    for held, prepare in (("nothing", empty_pool), ("the rest in its cache", fill_with_tensors)):
+        print_row(held, statistics.median(next_ms(prepare, fit) for _ in range(5)), median_ms(fit))
     tensors = fill_with_tensors()
     fit()
     print(f"\nWith the rest in tensors: {model.plan_.reason}")

@@ -1,6 +1,7 @@
 """How much of a GPU's memory a job can have, and who holds the rest. It imports without CuPy."""
 
 import sys
+from contextlib import AbstractContextManager
 from typing import Any
 
 # The driver needs room of its own, for kernels that it has yet to load.
@@ -40,6 +41,40 @@ def _another_allocator_grants(size: int) -> bool:
     except (MemoryError, RuntimeError):
         return False
     return True
+
+
+def pytorch_lends(gpu: int, size: int) -> bool:
+    """Say whether a job can take so many bytes from PyTorch's cache, which is slow to empty."""
+    import cupy
+
+    torch = _torch_on_cuda()
+    if not torch or cupy.get_default_memory_pool().get_limit():
+        return False
+    with cupy.cuda.Device(gpu) as device:
+        is_cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu) >= size
+        if not is_cached or device.mem_info[0] < _DRIVER_BYTES // 2:
+            return False
+        with borrowing_from_pytorch():
+            return _another_allocator_grants(size)  # the cache may be in small pieces
+
+
+def borrowing_from_pytorch() -> AbstractContextManager[None]:
+    """Have PyTorch allocate this thread's CuPy arrays."""
+    import cupy
+
+    cuda = _torch_on_cuda().cuda
+
+    def allocate(size: int, gpu: int) -> int:
+        try:
+            return int(cuda.caching_allocator_alloc(size, gpu, cupy.cuda.get_current_stream().ptr))
+        except cuda.OutOfMemoryError:
+            raise cupy.cuda.memory.OutOfMemoryError(size, cuda.memory_allocated(gpu)) from None
+
+    allocator = cupy.cuda.PythonFunctionAllocator(
+        allocate, lambda address, gpu: cuda.caching_allocator_delete(address)
+    )
+    context: AbstractContextManager[None] = cupy.cuda.using_allocator(allocator.malloc)
+    return context
 
 
 def release_caches() -> None:

@@ -12,6 +12,7 @@ from .._core.arrays import Array
 from .._core.disk import DiskRows
 from .._core.protocols import Dataset, Fit
 from .._cpu import open_rows as open_cpu_rows
+from .._cuda import memory
 from .._planning.footprint import Streaming
 from .._planning.plan import Placement, place
 from .._planning.problem import NoUsableGpuError, Problem
@@ -24,7 +25,8 @@ def place_problem(rows: Any, problem: Problem, device: str, lock_strategy: str) 
         from .workers import place_on_workers
 
         return place_on_workers(rows, problem, device, lock_strategy)
-    return place(problem, device, lock_strategy, this_machine())
+    machine = this_machine()._replace(lends=memory.pytorch_lends)
+    return place(problem, device, lock_strategy, machine)
 
 
 def open_for_prediction(
@@ -58,7 +60,8 @@ def open_dataset(
         return _open_streamed(rows, weights, reading, gpu, placement.streaming)
     from .._cuda.opening import open_rows as open_gpu_rows
 
-    return open_gpu_rows(rows, weights, dtype, is_spherical, gpu)
+    opening = open_gpu_rows(rows, weights, dtype, is_spherical, gpu)
+    return _open_borrowing(opening) if placement.borrows else opening
 
 
 def compiling_ahead(
@@ -71,6 +74,12 @@ def compiling_ahead(
     from .._cuda.runtime import compile_ahead
 
     return compile_ahead.compiling_ahead(partial(dry_run, data, fit, init))
+
+
+@contextmanager
+def _open_borrowing(opening: AbstractContextManager[Dataset]) -> Iterator[Dataset]:
+    with memory.borrowing_from_pytorch(), opening as data:
+        yield data
 
 
 @contextmanager

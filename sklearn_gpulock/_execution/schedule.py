@@ -50,7 +50,7 @@ def common_placement(group: Group) -> Placement:
         largest = max(problems, key=lambda each: workspace_bytes(each[0], each[0].n_rows))
         return first._replace(for_workers=largest)
     if first.streaming is None:
-        return first
+        return first._replace(borrows=any(each.placement.borrows for each in group))
     wishes = [each for request in group if (each := request.placement.streaming)]
     block_rows = min(each.block_rows for each in wishes)
     kept_rows = min(each.block_rows * each.kept_blocks for each in wishes)

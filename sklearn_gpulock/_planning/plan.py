@@ -48,6 +48,8 @@ class Placement(NamedTuple):
     """The seeding that runs in place of the one that was asked for."""
     for_workers: tuple[Problem, str, str] | None = None
     """On Dask, the problem, `device` and `lock_strategy` that each worker places for itself."""
+    borrows: bool = False
+    """Whether the job must take its memory from the library that `Machine.lends` asked."""
 
 
 def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -> Placement:
@@ -74,10 +76,11 @@ def place(problem: Problem, device: str, lock_strategy: str, machine: Machine) -
         lock_strategy = fastest
         reason += f"; {fastest!r} is predicted to be the fastest way to share the sums"
 
-    max_batch, streaming, how = _fit_in_memory(problem, number, batching_pays, machine)
+    max_batch, streaming, borrows, how = _fit_in_memory(problem, number, batching_pays, machine)
     if max_batch > 1 and problem.n_init > 1:
         how += "; restarts are batched"
-    return Placement(Plan(f"cuda:{number}", lock_strategy, f"{reason}{how}."), max_batch, streaming)
+    plan = Plan(f"cuda:{number}", lock_strategy, f"{reason}{how}.")
+    return Placement(plan, max_batch, streaming, borrows=borrows)
 
 
 def _on_cpu(reason: str) -> Placement:
@@ -118,22 +121,24 @@ def _wishes(problem: Problem, gpu: int, batching_pays: bool) -> tuple[int, int, 
 
 def _fit_in_memory(
     problem: Problem, gpu: int, batching_pays: bool, machine: Machine
-) -> tuple[int, Streaming | None, str]:
-    """Return how many runs to batch, how to stream if that is needed, and a clause that says so."""
+) -> tuple[int, Streaming | None, bool, str]:
+    """Return how many runs to batch, how to stream, whether to borrow, and a clause about it."""
     needed, per_run, further_runs = _wishes(problem, gpu, batching_pays)
     if (room := machine.room(gpu, needed + further_runs * per_run)) < needed:
+        if machine.lends(gpu, needed + further_runs * per_run):
+            return 1 + further_runs, None, True, "; the memory is borrowed from PyTorch's cache"
         machine.release_caches()
         # An allocator that refuses the further runs may yet grant one.
         room = max(machine.room(gpu, needed + further_runs * per_run), machine.room(gpu, needed))
     if room >= needed:
-        return 1 + (room - needed) // per_run, None, ""
+        return 1 + (room - needed) // per_run, None, False, ""
     streaming = plan_streaming(problem, gpu, room)
     clause = (
         f"; the rows are streamed in blocks of {streaming.block_rows:,}, as the job needs "
         f"{needed / 1e6:,.0f} MB and {room / 1e6:,.0f} MB are free; {machine.describe_holders(gpu)}"
     )
     # The copy is the cost, and batched runs share it.
-    return _MOST_STREAMED_RUNS, streaming, clause
+    return _MOST_STREAMED_RUNS, streaming, False, clause
 
 
 def _ms(seconds: float) -> str:

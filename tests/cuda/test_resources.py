@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock._execution import placement
 from tests.estimators.helpers import assert_same_bits, blobs, fit_from, run_python, with_centers
 
 pytestmark = pytest.mark.gpu
@@ -18,6 +19,25 @@ def pool():
     yield pool
     pool.set_limit(0)
     pool.free_all_blocks()
+
+
+def test_a_job_without_room_borrows_from_pytorchs_cache(pool, monkeypatch):
+    torch = pytest.importorskip("torch")
+    X, settings = blobs(50_000, 40, dtype=np.float32), {"max_iter": 3, "random_state": 0}
+    expected = KMeansLock(70, device="cuda", **settings).fit(X)
+    full = placement.this_machine()._replace(room=lambda gpu, wanted: 0)
+    monkeypatch.setattr(placement, "this_machine", lambda: full)
+    torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    pool.free_all_blocks()
+    before = pool.total_bytes(), torch.cuda.memory_allocated()
+
+    model = KMeansLock(70, device="cuda", **settings).fit(X)
+    assert "borrowed from PyTorch" in model.plan_.reason
+    assert_same_bits(model, expected)
+    assert_array_equal(model.predict(X), expected.labels_)
+    assert (pool.total_bytes(), torch.cuda.memory_allocated()) == before
+    assert torch.cuda.memory_reserved() >= 2**30
+    torch.cuda.empty_cache()
 
 
 def test_a_thousand_fits_leak_nothing(pool):

@@ -125,6 +125,14 @@ def test_fuzzy_runs_are_batched_as_freely_but_leave_room_to_store_distances():
     assert place(fuzzy(SMALL), "auto", "auto", machine(free=room)).max_batch == 3
 
 
+@pytest.mark.parametrize("free", [10**6, 10**12])
+def test_a_job_borrows_only_what_is_not_free_and_then_empties_no_cache(free):
+    lending = machine(free=free)._replace(lends=lambda gpu, size: True, release_caches=never_asked)
+    placement = place(LARGE, "auto", "auto", lending)
+    assert placement.streaming is None
+    assert placement.borrows == ("borrowed" in placement.plan.reason) == (free == 10**6)
+
+
 @pytest.mark.parametrize("problem", [LARGE, fuzzy(LARGE), LARGE._replace(home_gpu=1)])
 @pytest.mark.parametrize("share", [0.05, 0.3, 0.99])
 def test_what_does_not_fit_is_streamed_within_the_room(problem, share):
