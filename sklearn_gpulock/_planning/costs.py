@@ -85,7 +85,11 @@ def sum_terms(problem: Problem, gpu: Gpu) -> Terms:
     cells = words * k * (problem.n_features + 1)
     slices = math.ceil(16 * cells / gpu.shared_per_block)
     blocks = min(3 * gpu.multiprocessors, 1 + n / 512)
-    moving = sweeps * words * problem.n_values / gpu.bytes_per_second
+    values = problem.n_values
+    if problem.objective == "fuzzy" and problem.n_nonzero is None:  # it adds up partial means
+        n = min(n, k * gpu.multiprocessors)
+        values = n * problem.n_features
+    moving = sweeps * words * values / gpu.bytes_per_second
     return {
         "launches": sweeps,
         "rows": sweeps * n / rate,
