@@ -64,6 +64,8 @@ struct WarpSums {
   float scales[4] = {Fuzzifier::INITIAL_SCALE, Fuzzifier::INITIAL_SCALE, Fuzzifier::INITIAL_SCALE,
                      Fuzzifier::INITIAL_SCALE};
 
+  __device__ float& sum(int c, int i) { return sums[c / 2][i / 2][c % 2 * 2 + i % 2]; }
+
   // From similarities, which it overwrites.
   __device__ void split_weights(ThreadTile& tile, const RowFactor<float>* factors,
                                 Split (&fuzzy_weights)[2][2]) {
@@ -111,41 +113,47 @@ struct WarpSums {
                       fuzzifier.encode_exp2(TARGET_BITS));
       weights[c] *= rescaling;
 #pragma unroll
-      for (int i = 0; i < 4 * STEPS; ++i) sums[c / 2][i / 2][c % 2 * 2 + i % 2] *= rescaling;
+      for (int i = 0; i < 4 * STEPS; ++i) sum(c, i) *= rescaling;
     }
   }
 
   // The weights were divided by 2 ^ log2_units[cluster][shard], unless that is null.
+  //
+  // A copy of this code for each cluster would take most of a first fit to compile. So each quarter
+  // opens one cluster, and the sums of each in turn move to the first's registers.
   __device__ void merge_into(const PartialMeans& partials, const SplitScaling<float>& scaling,
-                             int slice, int first_cluster, int shard,
-                             const float* log2_units) const {
+                             int slice, int first_cluster, int shard, const float* log2_units) {
     const double inverse_scale = 1 / scaling.common.scale;
     const auto feature_of = [&](int i) { return slice * STEPS * STEP_FEATURES + row_in_tile(i); };
-    // Each quarter opens one of its line's clusters, as four copies of that code compile slowly.
     double weight = 0;
     float scale = 0;
 #pragma unroll
     for (int c = 0; c < 4; ++c) {
-      const double sum = across_lanes<QUARTERS>(double(weights[c]), Sum());
+      const double total = across_lanes<QUARTERS>(double(weights[c]), Sum());
       // Without a shuffle this becomes scales[quarter_id()], and all sums move to local memory.
       const float common = __shfl_sync(WHOLE_WARP, scales[c], c, QUARTERS);
-      if (c == quarter_id()) weight = sum, scale = common;
+      if (c == quarter_id()) weight = total, scale = common;
     }
     const int cluster = first_cluster + quarter_id();
     const Index slot = Index(min(cluster, partials.n_clusters - 1)) * partials.n_shards + shard;
     const double log2_scale = fuzzifier.log2_of_scale(scale) - (log2_units ? log2_units[slot] : 0);
     const MeanMerger own = partials.open(slice, cluster, shard, weight, log2_scale, true);
-#pragma unroll
+#pragma unroll 1
     for (int c = 0; c < 4; ++c) {
       const MeanMerger merger = own.of_lane<QUARTERS>(c);
-      if (first_cluster + c >= partials.n_clusters) continue;
-      merger.merge<4 * STEPS>(
-          inverse_scale, feature_of,
-          [&](int i) {
-            const float unit = scaling.of_feature(min(feature_of(i), partials.n_features - 1)).y;
-            return double(sums[c / 2][i / 2][c % 2 * 2 + i % 2]) * unit;
-          },
-          [&](int, int feature) { return widen(scaling.common.origin.at(0, feature)); });
+      if (first_cluster + c < partials.n_clusters) {
+        merger.merge<4 * STEPS>(
+            inverse_scale, feature_of,
+            [&](int i) {
+              const float unit = scaling.of_feature(min(feature_of(i), partials.n_features - 1)).y;
+              return double(sum(0, i)) * unit;
+            },
+            [&](int, int feature) { return widen(scaling.common.origin.at(0, feature)); });
+      }
+#pragma unroll
+      for (int i = 0; i < 4 * STEPS; ++i) {
+        sum(0, i) = sum(1, i), sum(1, i) = sum(2, i), sum(2, i) = sum(3, i);
+      }
     }
   }
 };
@@ -209,15 +217,20 @@ __device__ void fuzzy_sums_fused(Block<MOST_WARPS * WARP_SIZE, STEPS == 1 ? 2 : 
   const Fuzzifier<float> fuzzifier(fuzziness);
   const int first_cluster = warp_id() * WARP_CLUSTERS + 4 * line_id();
 
-  Split own[2][STEPS];
+  Split own[2][STEPS] = {};
   double wide_norms[4] = {};
+  // Not unrolled, for the sake of compiling. Each step enters last, and moves forward from there.
+#pragma unroll 1
+  for (int step = 0; step < STEPS; ++step) {
 #pragma unroll
-  for (int i = 0; i < 2 * STEPS; ++i) {
-    const int c = i / STEPS * 2, step = i % STEPS;
-    float upper[4], lower[4];
-    read_quarter(centers, first_cluster + c, step, scaling, true, upper, wide_norms[c]);
-    read_quarter(centers, first_cluster + c + 1, step, scaling, true, lower, wide_norms[c + 1]);
-    own[c / 2][step] = Split::of(upper, lower);
+    for (int c = 0; c < 4; c += 2) {
+      float upper[4], lower[4];
+      read_quarter(centers, first_cluster + c, step, scaling, true, upper, wide_norms[c]);
+      read_quarter(centers, first_cluster + c + 1, step, scaling, true, lower, wide_norms[c + 1]);
+#pragma unroll
+      for (int i = 0; i < STEPS - 1; ++i) own[c / 2][i] = own[c / 2][i + 1];
+      own[c / 2][STEPS - 1] = Split::of(upper, lower);
+    }
   }
   float center_norms[4];
 #pragma unroll
