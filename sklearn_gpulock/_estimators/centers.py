@@ -24,9 +24,9 @@ def as_centers(centers: Any, dtype: Any, name: str) -> Array:
         type(centers) is np.ndarray
         and centers.ndim == 2
         and centers.size
-        and centers.dtype == dtype
+        and centers.dtype in (dtype, np.float32)
     ):
-        return np.ascontiguousarray(centers)
+        return np.ascontiguousarray(centers, dtype)
     try:
         converted = check_array(centers, dtype=dtype, order="C", ensure_all_finite=False)
     except ValueError as error:
