@@ -19,6 +19,7 @@ LEFT_FREE = 2**28
 
 def fill_with_tensors():
     cupy.get_default_memory_pool().free_all_blocks()
+    torch.cuda.empty_cache()
     n_pieces = 64
     size = (torch.cuda.mem_get_info()[0] - LEFT_FREE) // n_pieces // 2**21 * 2**21
     return [torch.empty(size, dtype=torch.uint8, device="cuda") for _ in range(n_pieces)]
