@@ -101,7 +101,8 @@ class Workers:
         n_threads = min(max(min(n_threads, most), 2), self.n_threads)
         piece_bytes = n_threads * _TASK_BYTES * row_bytes // row_work
         count = len(chunks(n_rows, row_bytes, max(piece_bytes, _SMALLEST_PIECE_BYTES)))
-        return self.map(work, _cut(n_rows, min(count + -count % n_threads, n_rows)), n_threads)
+        count = n_threads * max(round(count / n_threads), 1)
+        return self.map(work, _cut(n_rows, min(count, n_rows)), n_threads)
 
     def map(
         self, work: Work[Result], parts: list[slice], most_threads: int = _MOST_THREADS_FOR_CHUNKS
