@@ -9,10 +9,13 @@ import warnings
 from functools import partial
 
 import numpy as np
+from awkward import sparse_rows
 from bkmeans import BKMeans
 from k_means_constrained import KMeansConstrained
+from scipy import sparse
 from sklearn.datasets import load_digits, load_sample_images
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfTransformer
 from tables import print_header, print_row
 from workloads import Shape, mixture, patches, within_a_tenth
 
@@ -68,8 +71,36 @@ def awkward_rows():
         print_row(f"{n:,} x {d}, {k}", *(means(model, rows, 1)[0] for rows in sets))
 
 
+def documents(n_rows, n_words, n_topics=40):
+    """TF-IDF rows of 20 to 140 words by Zipf's law, of which 30% are their topic's."""
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(3, n_topics + 3)
+    topics = rng.choice(n_topics, n_rows, p=shares / shares.sum())
+    rows = np.arange(n_rows).repeat(rng.integers(20, 140, n_rows))
+    words = (n_words ** rng.random(len(rows))).astype(int) - 1
+    of_topic = np.array([rng.permutation(n_words) for _ in range(n_topics)])
+    words = np.where(rng.random(len(rows)) < 0.3, of_topic[topics[rows], words], words)
+    counts = sparse.csr_array((np.ones(len(rows)), (rows, words)), shape=(n_rows, n_words))
+    return TfidfTransformer().fit_transform(counts)
+
+
+def sparse_size_bounds():
+    sets = [
+        ("random", sparse_rows(5000, 2000, 20), 30, "euclidean"),
+        ("TF-IDF", documents(5000, 10_000), 20, "cosine"),
+        ("TF-IDF", documents(5000, 10_000), 100, "cosine"),
+        ("TF-IDF", documents(20_000, 50_000), 20, "cosine"),
+    ]
+    print_header("Sparse rows x features, clusters", "With bounds, s", "Without")
+    for name, X, k, metric in sets:
+        (n, d), free = X.shape, partial(Ours, k, max_iter=20, metric=metric)
+        times = (means(model, X, 1)[0] for model in (partial(free, **within_a_tenth(n, k)), free))
+        print_row(f"{name}, {n:,} x {d:,}, {k}", *times)
+
+
 if __name__ == "__main__":
     Ours(2, size_max=2).fit([[0.0], [1], [2], [9]])  # imports what a fit needs
     size_bounds()
     refinement()
     awkward_rows()
+    sparse_size_bounds()

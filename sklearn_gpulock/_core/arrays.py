@@ -10,7 +10,10 @@ from scipy import sparse
 Array: TypeAlias = NDArray[Any]
 """A NumPy array."""
 DeviceArray: TypeAlias = Any
-"""An array in a data set's own memory: NumPy on the CPU, CuPy on the GPU, lazy on Dask."""
+"""An array in a data set's own memory: NumPy on the CPU, CuPy on the GPU, lazy on Dask.
+
+The priced costs of sparse rows on the CPU are lazy too.
+"""
 
 # For a longer product OpenBLAS wakes its threads, which then spin on the cores that copies need.
 _DOT_SIZE = 8192

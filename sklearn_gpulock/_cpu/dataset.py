@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._algorithms.iteration import HostRunBatch, SweepResult
-from .._core.arrays import Array
+from .._core.arrays import Array, DeviceArray
 from .._core.protocols import Fit, GreedyStart, Start, Sweeps
 from .._core.scaling import Scaling
 from .._core.statistics import FeatureSummary
@@ -124,5 +124,5 @@ class CpuDataset:
         potentials, starts = map(np.hstack, zip(*parts, strict=True))
         return potentials, starts
 
-    def to_host(self, array: Array) -> Array:
-        return array
+    def to_host(self, array: DeviceArray) -> Array:
+        return np.asarray(array)

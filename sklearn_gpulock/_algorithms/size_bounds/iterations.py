@@ -32,7 +32,9 @@ class BoundedObjective(HardObjective):
         return False
 
     def update(self, sums: Any, part: slice, old: Array, statistics: DataStatistics) -> Array:
-        new, used = old.copy(), np.flatnonzero(sums[part, :, -1].any(axis=1))
+        if len(used := np.flatnonzero(sums[part, :, -1].any(axis=1))) == len(old):
+            return super().update(sums, part, old, statistics)  # which spares a copy of the sums
+        new = old.copy()
         new[used] = super().update(sums[part][used], slice(None), old[used], statistics)
         return new
 

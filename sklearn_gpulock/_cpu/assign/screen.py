@@ -111,11 +111,30 @@ class Screen:
         """
         scores = scaled @ self._factors
         scores += self._offsets.T
-        limits = np.partition(scores, n_nearest - 1, axis=1)[:, n_nearest - 1].copy()
+        last = np.partition(scores, n_nearest - 1, axis=1)[:, n_nearest - 1 : n_nearest]
+        return ~(scores > self._limits(last, scaled))
+
+    def several_in_order(self, scaled: Block, n_nearest: int) -> tuple[Array, Array]:
+        """Return the centres of the lowest scores, and mark the rows for which that order is sure.
+
+        It is if each score is beyond the limit of the one before, and so is the next after them.
+        """
+        scores = scaled @ self._factors
+        scores += self._offsets.T
+        last = min(n_nearest, scores.shape[1] - 1)
+        order = scores.argpartition(last, axis=1)[:, : last + 1]
+        order = np.take_along_axis(order, np.take_along_axis(scores, order, 1).argsort(axis=1), 1)
+        lowest = np.take_along_axis(scores, order, axis=1)
+        is_apart = lowest[:, 1:] > self._limits(lowest[:, :-1], scaled)
+        return order[:, :n_nearest], np.logical_and.reduce(is_apart, axis=1)
+
+    def _limits(self, scores: Array, scaled: Block) -> Array:
+        """Return the limit that goes with each of a (rows, centres) table of scores."""
+        limits = scores.copy()
         limits[limits > 2**7 * self._near_norm] = np.nan  # a centre beyond the range scores too low
         limits *= 1 + 5 * self.error
-        limits += self.margins(scaled)
-        return ~(scores > limits[:, np.newaxis])
+        limits += self.margins(scaled)[:, np.newaxis]
+        return limits
 
 
 def _is_row_major(scaled: Block) -> bool:

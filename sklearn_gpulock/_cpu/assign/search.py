@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._core.arrays import Array, as_dense, same_partition
+from ..._core.arrays import Array, DeviceArray, as_dense, same_partition
 from ..._core.results import Farthest, Quality
 from ..._core.weights import units_by_cluster, weighted
 from ..rows.protocols import Block
 from ..rows.stored import stored_rows
 from ..runtime.threads import chunks
 from .labeller import Labeller
+from .lazy_costs import LazyCosts, PairDistances
 from .several import SeveralNearest
 
 # Far more than the share by which a quick distance differs from the exact one.
@@ -35,6 +36,7 @@ class CpuSearch:
     def __init__(self, labeller: Labeller, weights: Array | None, is_zero: Array | None) -> None:
         self.rows, self.workers, self.origin = labeller.rows, labeller.workers, labeller.origin
         self.labeller, self.weights, self._is_zero = labeller, weights, is_zero
+        self._latest_pairs: PairDistances | None = None
 
     def nearest(self, centers: Array, within: float = math.inf) -> Array:
         labels = self.labeller.nearest(centers)
@@ -47,10 +49,17 @@ class CpuSearch:
 
     def several_nearest(
         self, centers: Array, n_nearest: int, prices: Array | None = None
-    ) -> tuple[Array, Array]:
-        return SeveralNearest(self.labeller, centers, n_nearest, prices).find(self._is_zero)
+    ) -> tuple[Array, DeviceArray]:
+        several = SeveralNearest(self.labeller, centers, n_nearest, prices)
+        if prices is None or not self.rows.is_sparse:
+            return several.find(self._is_zero)
+        labels = several.find_labels(self._is_zero)
+        rows = np.arange(len(labels))[:, np.newaxis]
+        return labels, LazyCosts(self._pairs(centers), prices, rows, labels)
 
-    def own_costs(self, centers: Array, labels: Array, prices: Array) -> Array:
+    def own_costs(self, centers: Array, labels: Array, prices: Array) -> DeviceArray:
+        if self.rows.is_sparse:
+            return LazyCosts(self._pairs(centers), prices, np.arange(len(labels)), labels.copy())
         return self._measure_all(self.rows.distances_to(centers).exact, labels) + prices[labels]
 
     def own_distances(self, centers: Array) -> tuple[Array, Array]:
@@ -99,6 +108,12 @@ class CpuSearch:
         self.workers.map(settle, chunks(len(contenders), 8 * rows.width))
         chosen = contenders[np.argsort(-squared[contenders], kind="stable")[:count]]
         return Farthest(chosen, labels[chosen], squared[chosen])
+
+    def _pairs(self, centers: Array) -> PairDistances:
+        pairs = self._latest_pairs
+        if pairs is None or not np.array_equal(pairs.centers, centers):
+            pairs = self._latest_pairs = PairDistances(self.rows, self.workers, centers)
+        return pairs
 
     def _unlabel_far_rows(self, centers: Array, labels: Array, within: float) -> None:
         own = self.rows.distances_to(centers)

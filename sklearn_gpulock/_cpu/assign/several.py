@@ -35,18 +35,38 @@ class SeveralNearest:
         squared, labels = empty_table(*shape, np.float64), np.empty(shape, np.int32)
 
         def rank(part: slice) -> None:
-            block = self._rows.read(part)
-            labels[part], squared[part] = self._rank(block, is_zero, part)
+            zeros = None if is_zero is None else is_zero[part]
+            labels[part], squared[part] = self._rank(self._rows.read(part), zeros)
 
-        row_bytes = 4 * max(2 * self._rows.width, len(self._centers), 8 * self._n_nearest)
-        self._workers.map(rank, chunks(len(labels), row_bytes))
+        self._workers.map(rank, self._chunks())
         return labels, squared
 
-    def _rank(self, block: Block, is_zero: Array | None, part: slice) -> tuple[Array, Array]:
+    def find_labels(self, is_zero: Array | None) -> Array:
+        """Find the same labels, but measure only the rows whose order the screen leaves open."""
+        labels = empty_table(self._rows.shape[0], self._n_nearest, np.int32)
+
+        def rank(part: slice) -> None:
+            block = self._rows.read(part)
+            scaled = self._coarse.scale_rows(block)
+            found, is_clear = self._screen.several_in_order(scaled, self._n_nearest)
+            if is_zero is not None:
+                found[is_zero[part]], is_clear[is_zero[part]] = np.arange(self._n_nearest), True
+            if len(ambiguous := np.flatnonzero(~is_clear)):
+                found[ambiguous] = self._rank(block[ambiguous], None)[0]
+            labels[part] = found
+
+        self._workers.map(rank, self._chunks())
+        return labels
+
+    def _chunks(self) -> list[slice]:
+        row_bytes = 4 * max(2 * self._rows.width, len(self._centers), 8 * self._n_nearest)
+        return chunks(self._rows.shape[0], row_bytes)
+
+    def _rank(self, block: Block, is_zero: Array | None) -> tuple[Array, Array]:
         n_nearest = self._n_nearest
         candidates = self._screen.several_candidates(self._coarse.scale_rows(block), n_nearest)
         if is_zero is not None:
-            candidates[is_zero[part]] = np.arange(len(self._centers)) < n_nearest
+            candidates[is_zero] = np.arange(len(self._centers)) < n_nearest
         if np.count_nonzero(candidates) > len(candidates) * (n_nearest + 1):
             self._screen_again(block, candidates)
         rows, labels = np.divmod(np.flatnonzero(candidates), len(self._centers))
@@ -55,7 +75,7 @@ class SeveralNearest:
             squared[some] = self._own.exact(block[rows[some]], labels[some])
         if self._prices is not None:
             squared += self._prices[labels]
-        keys = squared if is_zero is None else np.where(is_zero[part][rows], 0, squared)
+        keys = squared if is_zero is None else np.where(is_zero[rows], 0, squared)
         places = lowest_of_each(rows, keys, n_nearest)
         return labels[places], squared[places]
 

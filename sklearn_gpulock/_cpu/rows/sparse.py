@@ -12,6 +12,7 @@ from ..._core.fixed_point import Grid
 from ..._core.statistics import FeatureSummary
 from ..runtime.threads import Selection, chunks, in_cache
 from .protocols import Block, Rows
+from .sparse_tiles import squared_by_tiles, tiles_pay
 
 # With more stored values for each feature, a product outweighs setting up its factors.
 _FEW_PER_FEATURE = 4
@@ -91,6 +92,18 @@ class SparseOwnDistances:
 
     def exact(self, block: Block, labels: Array) -> Array:
         """Skip the features that are 0 on both sides, which leave a running sum as it is."""
+        centers, squared = self._sparse_centers, np.empty(len(labels))
+        is_tiled = tiles_pay(block, labels, centers)
+        if not is_tiled.any():
+            return self._one_by_one(block, labels)
+        tiled, others = np.flatnonzero(is_tiled), np.flatnonzero(~is_tiled)
+        tiled = tiled[labels[tiled].argsort(kind="stable")]
+        squared[tiled] = squared_by_tiles(block[tiled], labels[tiled], self._centers, centers)
+        if len(others):
+            squared[others] = self._one_by_one(block[others], labels[others])
+        return squared
+
+    def _one_by_one(self, block: Block, labels: Array) -> Array:
         centers = self._sparse_centers
         width = block.nnz // len(labels) + int(np.diff(centers.indptr)[labels].max()) + 1
         squared = np.empty(len(labels))
