@@ -10,9 +10,9 @@ from sklearn.base import clone
 from sklearn.preprocessing import normalize
 
 from sklearn_gpulock import KMeansLock
-from sklearn_gpulock._algorithms.size_bounds import labelling
+from sklearn_gpulock._algorithms.size_bounds import iterations, labelling
 from sklearn_gpulock._algorithms.size_bounds.rounds import Rounds
-from sklearn_gpulock._algorithms.size_bounds.transport import host_rows
+from sklearn_gpulock._algorithms.size_bounds.transport import host_rows, solver
 from sklearn_gpulock._execution import placement
 from tests.blocks.test_streamed import streamed
 from tests.estimators.helpers import assert_same_bits, blobs, mostly_zeros
@@ -51,6 +51,24 @@ def test_more_clusters_than_a_search_starts_with(alone, bounds):
     X = np.random.default_rng(0).standard_cauchy((240, 2))
     model = KMeansLock(60, size_min=bounds[0], size_max=bounds[1], max_iter=2, random_state=0)
     assert_optimal(model.set_params(device="cpu").fit(X), X)
+
+
+def test_rows_cross_between_groups_that_the_first_arcs_do_not_join(alone):
+    X = np.random.default_rng(0).normal(size=(240, 2)) + np.repeat([[0], [100]], [130, 110], 0)
+    model = KMeansLock(60, init=X[100:160], size_max=4, max_iter=1, device="cpu")
+    with mock.patch.object(iterations, "spread_centers", return_value=None):
+        assert_optimal(model.fit(X), X)
+
+
+def test_rounds_go_on_alone_with_too_many_clusters(monkeypatch):
+    monkeypatch.setattr(solver, "_USUAL_LABELLINGS", 0)
+    monkeypatch.setattr(solver, "_LEAST_NS", 0)
+    model = KMeansLock(12, size_max=20, max_iter=2, random_state=0, device="cpu")
+    for most_clusters in (11, 12):
+        monkeypatch.setattr(solver, "_MOST_CLUSTERS", most_clusters)
+        with mock.patch.object(labelling, "Transport", wraps=labelling.Transport) as transport:
+            assert_optimal(model.fit(X := half_identical(240)), X)
+        assert transport.called == (most_clusters == 12)
 
 
 def test_rows_whose_hashes_collide_are_parted(from_the_start, monkeypatch):

@@ -1,6 +1,6 @@
 """Labels within the bounds for one set of centres after another: Newton's method, then flows.
 
-Where those stall for as long as a `Transport` would take in all, that takes over.
+A `Transport` takes over once their stalls have cost as much time as it would take for a whole fit.
 """
 
 import math

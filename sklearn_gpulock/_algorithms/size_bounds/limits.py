@@ -44,6 +44,10 @@ class SizeBounds(NamedTuple):
         inside = np.clip(sizes, self.least, self.most)
         return sizes - np.where(prices == 0, inside, np.where(prices > 0, self.most, self.least))
 
+    def centered(self, prices: Array) -> Array:
+        """Subtract the median if all sizes are equal, as nothing else then holds prices near 0."""
+        return prices - np.sort(prices)[len(prices) // 2] if self.least == self.most else prices
+
 
 def rows_to_move(excess: Array) -> int:
     return int(max(excess[excess > 0].sum(), -excess[excess < 0].sum()))

@@ -162,9 +162,8 @@ class Rounds:
         self._ns_in_run += _LISTING_NS * self.width * len(self.labels)
         self._ns_in_run += flow.n_phases * (_PHASE_NS + _OPTION_NS * len(options.rows))
         self._relabel(rows, options.centers[flow.chosen])
-        self.prices, self._is_hemmed_in = flow.prices, flow.n_to_move > n_allowed
-        if self._bounds.least == self._bounds.most:  # nothing else holds the prices near 0
-            self.prices = self.prices - np.sort(self.prices)[n_clusters // 2]
+        self.prices = self._bounds.centered(flow.prices)
+        self._is_hemmed_in = flow.n_to_move > n_allowed
         self._reach = reach if self._is_hemmed_in else flow.reach_used
         if not self._is_hemmed_in and last_tolerance:
             if last_tolerance > 2 * self._most_tolerance or not tolerance:

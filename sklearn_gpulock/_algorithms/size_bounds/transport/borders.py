@@ -103,11 +103,8 @@ class Borders:
 
     def _label(self, firsts: Array, prices: Array, tie: float) -> None:
         squared = self._rows.squared(firsts * self._stride, self._centers)
-        costs, labels, columns = (
-            squared + prices[:, None],
-            self._labels[firsts],
-            np.arange(len(firsts)),
-        )
+        costs = squared + prices[:, np.newaxis]
+        labels, columns = self._labels[firsts], np.arange(len(firsts))
         wrong = np.flatnonzero(costs[labels, columns] > costs.min(axis=0) + tie)
         labels[wrong] = costs[:, wrong].argmin(axis=0)
         self._labels[firsts], order = labels, labels.argsort(kind="stable")
@@ -118,13 +115,9 @@ class Borders:
 
     def _members_of(self, cluster: int) -> Array:
         """A supply that has left and come back may be listed twice."""
-        members = np.concatenate(
-            [self._members[cluster], np.array(self._arrivals[cluster], np.intp)]
-        )
-        self._members[cluster], self._arrivals[cluster] = (
-            members[self._labels[members] == cluster],
-            [],
-        )
+        members = np.append(self._members[cluster], np.array(self._arrivals[cluster], np.intp))
+        self._members[cluster] = members[self._labels[members] == cluster]
+        self._arrivals[cluster] = []
         return self._members[cluster]
 
     def _fill_queue(self, tail: int, head: int) -> list[tuple[float, int]]:

@@ -42,6 +42,7 @@ class PathSearch:
                 return_predecessors=True,
             )
             if not len(reached := ends[distances[ends] < np.inf]):
+                # With all the arcs of one start and one end, some path must join them.
                 self._is_taken[[starts[0], ends[0]]], self._graph = True, None
                 continue
             distances = np.minimum(distances, distances[reached].max())

@@ -17,18 +17,23 @@ from .tree import BorderTree
 _MOST_CLUSTERS = 4096
 # Each sample has one in so many rows of the next, and at least so many a cluster.
 _STRIDE, _LEAST_MEAN_SIZE = 4, 2
-# A sample's prices leave about sqrt(rows x clusters) rows out of place. So a sample is taken if
-# there are so many times more, after a few phases for identical rows, and is solved to this share.
+# A sample's prices leave about sqrt(rows x clusters) rows out of place. So one is taken only if
+# `_FAR` times as many are, and is solved until `_NEAR` times as many are. A few phases come first,
+# as they may move many identical rows at once.
 _FAR, _NEAR, _TRIAL_PHASES = 1.5, 1 / 8, 4
 _ROWS_FOR_SCALE = 64
+# The host's usual times in a labelling: for a cost, each of its features, a cluster, and a pair.
+_COST_NS, _FEATURES_PER_NS, _CLUSTER_NS, _PAIR_NS = 5, 3, 2e5, 50
+_USUAL_LABELLINGS, _LEAST_NS = 20, 2.5e8
 
 
 def transport_ns(n_rows: int, n_features: int, n_clusters: int) -> float:
-    """Estimate the time of twenty labellings on one core, but as at least 0.25 s."""
+    """Estimate the time of a whole fit on one core, which is what rounds may spend on stalls."""
     if n_clusters > _MOST_CLUSTERS:
         return math.inf
-    one_pass = n_rows * n_clusters * (5 + n_features / 3)
-    return max(20 * (one_pass + 2e5 * n_clusters + 50 * n_clusters**2), 2.5e8)
+    one_pass = n_rows * n_clusters * (_COST_NS + n_features / _FEATURES_PER_NS)
+    one_labelling = one_pass + _CLUSTER_NS * n_clusters + _PAIR_NS * n_clusters**2
+    return max(_USUAL_LABELLINGS * one_labelling, _LEAST_NS)
 
 
 class Transport:
@@ -44,9 +49,7 @@ class Transport:
         scale = float(np.median(self._rows.squared(sample, centers).min(axis=0)))
         prices = self._first_prices if self._tree is None else self._tree.prices_for(centers)
         paths = self._solve(centers, prices, scale, 1, is_exact)
-        self._labels, prices = paths.borders.labels(), paths.prices
-        if self._bounds.least == self._bounds.most:  # nothing else holds the prices near 0
-            prices = prices - np.sort(prices)[len(prices) // 2]
+        self._labels, prices = paths.borders.labels(), self._bounds.centered(paths.prices)
         tie = 4 * rounding_of(scale, prices)
         self._tree = BorderTree(self._rows, paths.borders, centers, prices, tie)
         labels = np.empty_like(self._labels)

@@ -18,7 +18,9 @@ class BorderTree:
         self, rows: HostRows, borders: Borders, centers: Array, prices: Array, tie: float
     ) -> None:
         self._rows, self._prices = rows, prices
-        edges, costs, is_root = [], borders.least_costs, np.abs(prices) == np.abs(prices).min()
+        self._edges: list[tuple[int, int, int]] = []
+        """A cluster, its parent, and the row that is nearest to their border."""
+        costs, is_root = borders.least_costs, np.abs(prices) == np.abs(prices).min()
         gaps, parents = np.where(is_root, -np.inf, np.inf), np.full(len(prices), -1)
         is_outside = np.ones(len(prices), bool)
         while gaps[node := int(gaps.argmin())] < np.inf:
@@ -26,12 +28,11 @@ class BorderTree:
             outs, ins = costs[node] + rises, costs[:, node] - rises
             if (parent := int(parents[node])) >= 0:
                 arc = (node, parent) if outs[parent] <= ins[parent] else (parent, node)
-                edges.append((node, parent, borders.cheapest(*arc)[1]))
+                self._edges.append((node, parent, borders.cheapest(*arc)[1]))
             gaps[node], is_outside[node], either = np.inf, False, np.minimum(outs, ins)
             is_nearer = (either < gaps) & is_outside
             gaps[is_nearer], parents[is_nearer] = either[is_nearer], node
-        self._edges = edges
-        self._gaps = np.array([prices[node] - prices[parent] for node, parent, _ in edges])
+        self._gaps = np.array([prices[node] - prices[parent] for node, parent, _ in self._edges])
         self._gaps += self._differences(centers)
         self._gaps[np.abs(self._gaps) <= tie] = 0
 
