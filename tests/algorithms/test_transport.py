@@ -97,6 +97,7 @@ def test_every_device_and_storage_gives_the_same_bits(device, dtype, metric, alo
     open_whole = placement.open_dataset  # for the search among the centres
     with streamed((150, 250)), mock.patch.object(placement, "open_dataset", open_whole):
         assert_same(X)
+        assert_same(sparse.csr_array(X))
 
 
 @pytest.mark.parametrize(
