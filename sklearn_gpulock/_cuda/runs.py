@@ -71,7 +71,7 @@ class CudaRun:
         pruning = self.sweep.pruning
         return self._launches_for(self.index(ahead), pruning.active if pruning else None)
 
-    def prepare_sequel(self, n_queued: int) -> None:
+    def prepare_next(self, n_queued: int) -> None:
         """While the GPU makes so many iterations, do what it would wait for after them."""
         sweep, n_iter = self.sweep, self.progress.n_iter + n_queued
         trial = sweep.pruning and sweep.pruning.trial_at(n_iter, self.fit.max_iter - n_iter)
@@ -168,7 +168,7 @@ class CudaRunBatch:
                 iterations.append(self._launches(runs, ahead))
             self._queue(iterations[ahead % _MOST_BUFFERS])
         if not self._is_batched:
-            runs[0].prepare_sequel(n_queued)
+            runs[0].prepare_next(n_queued)
         for run, record in zip(self.runs, read_records(self._records), strict=True):
             if run.progress.status == Status.RUNNING:
                 run.read_progress(record)

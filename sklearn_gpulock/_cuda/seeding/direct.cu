@@ -109,8 +109,8 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       if (first + r * (SEGMENT_MULTIPLE / ROWS) >= end) break;
-      const double closest = min(known[r], double(distances[r][0])),
-                   weight = sampling.weight(own[r]);
+      const double closest = min(known[r], double(distances[r][0]));
+      const double weight = sampling.weight(own[r]);
       if (center == 0 || closest < known[r]) sampling.closest[own[r]] = closest;
 #pragma unroll
       for (int slot = 1; slot < SLOTS; ++slot) {
@@ -122,17 +122,16 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
 
 // Left to itself, the compiler takes a few registers too many for these blocks to be resident.
 template <typename Element, int SLOTS, int ROWS>
-constexpr int RESIDENT_WEIGHERS = !IS_HOPPER ||
-                                          sizeof(RealOf<Element>) > sizeof(float) || SLOTS > 10
-                                      ? 0
-                                  : SLOTS == 8 ? 6
-                                               : 2 * ROWS;
+__device__ constexpr int resident_weighers() {
+  if (!IS_HOPPER || sizeof(RealOf<Element>) > sizeof(float) || SLOTS > 10) return 0;
+  return SLOTS == 8 ? 6 : 2 * ROWS;
+}
 
 // One pass over the rows serves the newest centre and all candidates. A block per segment at a
 // time.
 template <typename Element, int SLOTS, int ROWS>
 __device__ void weigh_candidates(
-    Block<SEGMENT_MULTIPLE / ROWS, RESIDENT_WEIGHERS<Element, SLOTS, ROWS>> block,
+    Block<SEGMENT_MULTIPLE / ROWS, resident_weighers<Element, SLOTS, ROWS>()> block,
     Rows<Element> rows, Slots slots, SamplingWeights sampling) {
   constexpr int WARPS = SEGMENT_MULTIPLE / ROWS / WARP_SIZE;
   __shared__ double of_warp[SLOTS][WARPS];

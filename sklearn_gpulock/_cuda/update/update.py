@@ -45,10 +45,8 @@ class CenterBuffers:
     def fetch(self, index: int) -> tuple[Array, Array]:
         """Return the centres in the first or second buffer, and the clusters' weights."""
         start, like = index * self._weights_at, self.centers[0]
-        both, self._on_host = (
-            download(self._bytes[start : start + self._stride], self._on_host),
-            None,
-        )
+        both = download(self._bytes[start : start + self._stride], self._on_host)
+        self._on_host = None
         return (
             np.ndarray(like.shape, like.dtype, both, index * self._stride - start),
             np.ndarray(len(like), np.float64, both, self._weights_at - start),
