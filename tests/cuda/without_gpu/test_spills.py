@@ -23,6 +23,9 @@ TOLERATED_BYTES = {
     (75, "screen"): 128,
     (75, "split_distances"): 96,
     (75, "fuzzy_sums_fused"): 192,
+    # At 64 features it uses all 255 on any card, so each small change moves its spills.
+    (100, "fuzzy_sums_fused"): 128,
+    (120, "fuzzy_sums_fused"): 128,
 }
 
 
