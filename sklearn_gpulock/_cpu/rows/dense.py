@@ -97,18 +97,22 @@ class DenseOwnDistances:
 
 
 def net_change(digits: Array, old: Array | None, new: Array) -> tuple[Selection, Array]:
-    """Return clusters that include all that gain or lose a row, and the change in their totals.
-
-    A sparse product is the one fast scatter of int64 rows that releases the GIL.
-    """
-    n_rows = len(new)
+    """Return clusters that include all that gain or lose a row, and the change in their totals."""
     ends = new[:, np.newaxis] if old is None else np.array([new, old]).T
     n_lines = int(ends.max()) + 1
     touched: Selection = slice(n_lines)
     if n_lines > ends.size:
         clusters, places = np.unique(ends.ravel(), return_inverse=True)
         touched, n_lines, ends = clusters, len(clusters), places.reshape(ends.shape)
+    change = move_matrix(ends, n_lines) @ digits.reshape(len(new), -1)
+    return touched, change.reshape(-1, *digits.shape[1:])
+
+
+def move_matrix(ends: Array, n_lines: int) -> sparse.csc_array:
+    """Return what adds rows to the lines in the first column of `ends`, and takes from any second.
+
+    A sparse product is the one fast scatter of int64 rows that releases the GIL.
+    """
     signs, starts = np.empty(ends.shape, np.int64), np.arange(0, ends.size + 1, ends.shape[1])
     signs[:, 0], signs[:, 1:] = 1, -1
-    moves = sparse.csc_array((signs.ravel(), ends.ravel(), starts), (n_lines, n_rows))
-    return touched, (moves @ digits.reshape(n_rows, -1)).reshape(-1, *digits.shape[1:])
+    return sparse.csc_array((signs.ravel(), ends.ravel(), starts), (n_lines, len(ends)))

@@ -1,12 +1,11 @@
 """Labels the rows of many sets and keeps their totals. A few sets' clusters form one table."""
 
 import numpy as np
-from scipy import sparse
 
 from ..._core.arrays import Array
 from ..._core.fixed_point import Grid
 from ..._core.sets import of_sets
-from ..rows.dense import DenseRows
+from ..rows.dense import DenseRows, move_matrix
 from ..runtime.threads import chunks
 from .screen import SetScreen, select_sets
 
@@ -65,10 +64,9 @@ class SetSweep:
             self._flat.plan_move(block, weights, self._grid.of_sets(owners), old, ends[:, 0])(table)
             return
         # Without weights the last column is a count, and the others' digits can be contiguous.
-        first, signs = ends.min(), np.ones(ends.shape, np.int64)
-        table, signs[:, 1:] = table[first : ends.max() + 1], -1
-        lines, starts = ends.ravel() - first, np.arange(0, ends.size + 1, n_ends)
-        moves = sparse.csc_array((signs.ravel(), lines, starts), (len(table), n_moves))
+        first = ends.min()
+        table = table[first : ends.max() + 1]
+        moves = move_matrix(ends - first, len(table))
         for word, digits in enumerate(self._grid.digits(block, self._scales.take(owners, 0), None)):
             table[:, word, :-1] += moves @ digits
         table[:, 0, -1] += moves @ np.full(n_moves, 2**self._grid.digit_bits)
