@@ -103,9 +103,41 @@ def test_every_thread_finds_blas_on_one_thread(use_threads):
 def test_only_large_data_starts_a_pool(use_threads, n_rows, starts_a_pool):
     use_threads(4)
     X = np.random.default_rng(0).normal(size=(n_rows, 4))
-    with mock.patch.object(threads, "ThreadPoolExecutor", wraps=ThreadPoolExecutor) as pool:
+    with mock.patch.object(threading, "Thread", wraps=threading.Thread) as thread:
         KMeansLock(3, max_iter=5, random_state=0, device="cpu").fit_transform(X)
-    assert pool.called == starts_a_pool
+    assert thread.called == starts_a_pool
+
+
+def test_a_helpers_error_reaches_the_caller_and_spoils_no_later_work(use_threads):
+    use_threads(3)
+    caller, meeting = threading.get_ident(), threading.Barrier(3, timeout=60)
+
+    def work(_):
+        meeting.wait()
+        if threading.get_ident() != caller:
+            raise MemoryError
+
+    with threads.open_workers() as workers:
+        with pytest.raises(MemoryError):
+            workers.map(work, PARTS[:3])
+        assert sorted(workers.map(lambda _: meeting.wait(), PARTS[:3])) == [0, 1, 2]
+
+
+def test_work_may_be_shared_from_within_work(use_threads):
+    use_threads(3)
+    with threads.open_workers() as workers:
+        lists = workers.map(lambda _: workers.map(lambda part: part, PARTS), PARTS)
+    assert lists == [PARTS] * len(PARTS)
+
+
+def test_no_helper_outlives_its_job(use_threads):
+    use_threads(3)
+    before = set(threading.enumerate())
+    with threads.open_workers() as workers:
+        workers.map(lambda _: None, PARTS)
+        assert len(set(threading.enumerate()) - before) == 2
+    assert workers.map(lambda part: part, PARTS) == PARTS
+    assert set(threading.enumerate()) <= before
 
 
 def test_overlapping_jobs_leave_the_blas_limit_as_it_was():

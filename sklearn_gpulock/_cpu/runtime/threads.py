@@ -1,20 +1,22 @@
 """Cuts rows into chunks, and runs them on as many threads as the user's limits allow."""
 
+import itertools
 import math
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cached_property, reduce
-from itertools import chain
+from functools import cached_property, partial, reduce
+from queue import SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 import joblib
 import numpy as np
 
 from ..._core.arrays import Array
+from .helpers import Helpers
 from .thread_limits import allowed_threads, blas_on_one_thread
 
 Result = TypeVar("Result")
@@ -31,6 +33,8 @@ _MOST_THREADS_FOR_CHUNKS = 8
 _PRODUCTS_PER_BYTE = 12
 # A task holds the GIL for about as long as this much work takes.
 _TASK_BYTES = 2**20
+# Less work than this is done before a helper could take its share.
+_SERIAL_BYTES = 2**21
 # The more threads queue for the GIL, the longer their calls must be, though the cache is slower.
 _SMALLEST_PIECE_BYTES, _LARGEST_PIECE_BYTES = 2**22, 2**23
 # A matrix product needs this many rows to run at full speed, which is worth more than the cache.
@@ -81,8 +85,7 @@ class Workers:
 
     def __init__(self, n_threads: int) -> None:
         self._allowed_threads = n_threads
-        self._pool: ThreadPoolExecutor | None = None
-        self._helper = threading.local()
+        self._helpers, self._helper = Helpers(), threading.local()
         self._stop_signal = _stop_signal.get()
 
     def share(
@@ -93,7 +96,7 @@ class Workers:
         A row takes `row_bytes` of temporary arrays, and `row_products` steps of a matrix product.
         """
         row_work = row_bytes + row_products // _PRODUCTS_PER_BYTE
-        if n_rows * row_work <= _SMALLEST_PIECE_BYTES:
+        if n_rows * row_work <= _SERIAL_BYTES:
             return self.map(work, [slice(0, n_rows)] if n_rows else [])
         # Each thread shortens the others' work and lengthens their queue. This many balance that.
         n_threads = math.isqrt(n_rows * row_work // _TASK_BYTES)
@@ -114,26 +117,32 @@ class Workers:
                 return [work(part) for part in parts]
 
         results: list[Any] = [None] * len(parts)
-        waiting = deque(enumerate(parts))
+        errors: list[BaseException] = []
+        waiting, n_finished = deque(enumerate(parts)), itertools.count(1)
+        finished: SimpleQueue[None] = SimpleQueue()
 
         def drain() -> None:
-            try:
-                with numpy_settings():
-                    while task := _next_task(waiting):
-                        self._heed_stop_signal()
-                        results[task[0]] = work(task[1])
-            finally:
-                waiting.clear()  # after an error or Ctrl-C, the others stop at their next chunk
+            with numpy_settings():
+                while task := _next_task(waiting):
+                    try:
+                        if not errors:  # after an error or Ctrl-C, all stop at their next chunk
+                            self._heed_stop_signal()
+                            results[task[0]] = work(task[1])
+                    except BaseException as error:
+                        errors.append(error)
+                    if next(n_finished) == len(parts):
+                        finished.put(None)
 
         with blas_on_one_thread():  # another job that ended may have set the limit back
             try:
-                helpers = self._call_helpers(drain, min(len(parts), most_threads) - 1)
+                n_threads = min(len(parts), most_threads, self.n_threads)
+                self._helpers.call(partial(self._help, drain), n_threads - 1)
                 drain()
+                finished.get()
             finally:
                 waiting.clear()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+        if errors:
+            raise errors[0]
         return results
 
     def fold(
@@ -143,11 +152,12 @@ class Workers:
         at_once = _WAITING_BYTES // result_bytes + 2
         batches = (parts[start : start + at_once] for start in range(0, len(parts), at_once))
         with np.errstate(all="ignore"):
-            return reduce(merge, chain.from_iterable(self.map(work, batch) for batch in batches))
+            return reduce(
+                merge, itertools.chain.from_iterable(self.map(work, batch) for batch in batches)
+            )
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
+        self._helpers.close()
 
     @cached_property
     def n_threads(self) -> int:
@@ -157,13 +167,6 @@ class Workers:
     def _heed_stop_signal(self) -> None:
         if self._stop_signal is not None and self._stop_signal.is_set():
             raise CancelledError
-
-    def _call_helpers(self, drain: Callable[[], None], most: int) -> list[Future[None]]:
-        if not most or self.n_threads == 1:
-            return []
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.n_threads - 1, "sklearn_gpulock")
-        return [self._pool.submit(self._help, drain) for _ in range(min(most, self.n_threads - 1))]
 
     def _help(self, drain: Callable[[], None]) -> None:
         """Asking BLAS takes a lock and gives up the GIL, so it is repeated only where needed."""
