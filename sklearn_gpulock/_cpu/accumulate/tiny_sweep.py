@@ -9,7 +9,7 @@ from ..assign.search import CpuSearch
 from ..rows.dense import net_change
 
 # Adding so many digits one by one takes as long as building a sparse matrix.
-_FEW_DIGITS = 2**14
+_FEW_DIGITS = 2**15
 
 
 class TinySweep:
@@ -20,7 +20,10 @@ class TinySweep:
         with np.errstate(all="ignore"):
             self._digits = fit.statistics.grid.row_digits(block, search.weights)
         self._totals = np.zeros((fit.n_clusters, *self._digits.shape[1:]), np.int64)
-        self._places = np.arange(self._totals.size).reshape(fit.n_clusters, -1)
+        if not self._digits[:, 1:].any():  # as for whole numbers
+            self._digits = self._digits[:, :1].copy()
+        places = np.arange(self._totals.size).reshape(fit.n_clusters, -1)
+        self._places = places[:, : self._digits[0].size].copy()
         self._labels: Array | None = None
 
     def __call__(self, centers: Array) -> SweepResult:
@@ -33,9 +36,9 @@ class TinySweep:
         return SweepResult(self._totals, old is None or len(moved) > 0, new)
 
     def _carry(self, digits: Array, old: Array | None, new: Array) -> None:
-        if digits.size > _FEW_DIGITS:
+        if digits.size * (1 if old is None else 2) > _FEW_DIGITS:
             touched, change = net_change(digits, old, new)
-            self._totals[touched] += change
+            self._totals[touched, : digits.shape[1]] += change
             return
         totals, digits = self._totals.ravel(), digits.ravel()  # `at` is fast only in one dimension
         np.add.at(totals, self._places.take(new, axis=0).ravel(), digits)
