@@ -15,6 +15,8 @@ from .screen import Screen
 
 # With fewer rows x centres x features, rechecking all takes no longer than seeking duplicates.
 _WORK_FOR_DUPLICATES = 2**17
+# For a smaller share of the rows, even all their distances take less time than the screen did.
+_SHARE_FOR_DUPLICATES = 2**-8
 # Duplicates are sought among this much of the rows' numbers at a time.
 _ROW_NUMBERS_BYTES = 2**21
 
@@ -34,6 +36,9 @@ class Recheck:
             self._label_each(ambiguous, labels, np.empty(0, np.intp))
             return
         ruled_out = duplicate_centers(self._centers)
+        if len(ambiguous) < _SHARE_FOR_DUPLICATES * len(labels):
+            self._label_each(ambiguous, labels, ruled_out)
+            return
         for span in chunks(len(ambiguous), ambiguous.itemsize, _ROW_NUMBERS_BYTES):
             numbers = ambiguous[span]
             originals = self._originals(numbers)
