@@ -5,28 +5,27 @@ A row has an upper bound on its distance from its own centre and a lower one for
 that reach of its own wear the gap down. `docs/exactness.md` has the proof.
 """
 
-from typing import Any
-
 import numpy as np
 
 from ..._core.arrays import Array
 from ..distances.expansion import Expansion
 from ..runtime.threads import Selection, Work, count_of, select, spans
-from .losses import LEVEL_BITS, Levels, gap_losses
-from .ranking import MANY_CENTERS, own_and_lowest_other, two_lowest
+from .losses import LEVEL_BITS, GapLosses
+from .ranker import RANKING_COST, Ranker, Ranks
+from .ranking import MANY_CENTERS, two_lowest
 from .scaled_rows import ScaledRows
 from .screen import Screen
 
-# Beyond this share of the rows, picking them out takes longer than doing the others too.
-_MOST_PICKED = 0.75
-# In steps of the product: what ranking a score costs, and how much of that confirming saves.
-_RANKING_COST, _CONFIRMING_SAVES = 36, 13
+# In steps of the product: how much of the cost of ranking a score confirming saves.
+_CONFIRMING_SAVES = 13
 # The calls of one more pass over some rows take as long as so many steps.
 _PASS_COST = 2**23
-# What storing a row's key and gap passes over.
-_STORING_BYTES = 48
+# What storing a row's key and gap passes over, and shrinking its gap.
+_STORING_BYTES, _SHRINKING_BYTES = 48, 32
 # Fewer rows than this share are not worth gaps from float64.
 _FEWEST_REFINED = 2**-8
+# Where the screen leaves more than this share, ranking all rows would throw those gaps away.
+_MOST_LEFT = 2**-4
 
 
 class Bounds:
@@ -47,36 +46,47 @@ class Bounds:
         earlier, self._centers = self._centers, None
         self._scaled.norms(screen)
         if earlier is not None and earlier.shape == centers.shape:
-            losses = gap_losses(self._scaled, screen, self._levels, earlier, centers)
+            losses = self._losses.table(screen, earlier, centers, self._keys)
             ambiguous = [
-                self._follow(screen, centers, span, losses, moving_share)
-                for span in spans(len(labels))
+                self._follow(screen, centers, ranker, losses, moving_share)
+                for ranker in self._rankers
             ]
         else:
-            self._levels: Levels = Levels(self._scaled.expansion, centers)
-            ambiguous = [self._renew(screen, len(centers), span) for span in spans(len(labels))]
+            self._losses: GapLosses = GapLosses(self._scaled, centers)
+            self._rankers: list[Ranker] = [
+                Ranker(self._scaled, span, screen) for span in spans(len(labels))
+            ]
+            ambiguous = [self._renew(each.rank(screen, each.span)) for each in self._rankers]
         np.right_shift(self._keys, LEVEL_BITS, out=labels)
         self._centers = centers.copy()
         return np.concatenate(ambiguous)
 
     def _follow(
-        self, screen: Screen, centers: Array, span: slice, losses: Array, moving_share: float
+        self, screen: Screen, centers: Array, ranker: Ranker, losses: Array, moving_share: float
     ) -> Array:
         """Renew the rows that have used up their gaps, by ever dearer means. Return the rest."""
-        stale, n_centers, n_rows = self._stale_rows(span, losses), len(centers), count_of(span)
-        wasted = moving_share * n_rows * (self._scaled.rows.width + _RANKING_COST)
-        wasted += _PASS_COST / n_centers
-        if n_centers < MANY_CENTERS and wasted < count_of(stale) * _CONFIRMING_SAVES:
-            stale = self._renew(screen, n_centers, stale, self._keys[stale] >> LEVEL_BITS)
-        stale = self._renew(screen, n_centers, stale)
+        n_centers, n_rows = len(centers), count_of(ranker.span)
+        stale: Selection = self._stale_rows(ranker.span, losses)
+        confirmed = ranker.by_movers(screen, count_of(stale))
+        if confirmed is None:
+            stale = ranker.widen(screen, stale)
+            wasted = moving_share * n_rows * (self._scaled.rows.width + RANKING_COST)
+            wasted += _PASS_COST / n_centers
+            if n_centers < MANY_CENTERS and wasted < count_of(stale) * _CONFIRMING_SAVES:
+                confirmed = ranker.rank(screen, stale, self._keys[stale] >> LEVEL_BITS)
+        if confirmed is not None:
+            stale = self._renew(ranker.keep(confirmed))
+        stale = self._renew(ranker.keep(ranker.rank(screen, stale)))
+        if len(stale) > n_rows * _MOST_LEFT:
+            ranker.stop_keeping()
         if not self._refining_pays or len(stale) < n_rows * _FEWEST_REFINED:
             return stale
         tied = self._refine(screen, centers, stale)
         self._refining_pays = 2 * len(tied) < len(stale)
         return tied
 
-    def _stale_rows(self, span: slice, losses: Array) -> Selection:
-        """Shrink the gaps. Return the rows left with none, or all if that is faster."""
+    def _stale_rows(self, span: slice, losses: Array) -> Array:
+        """Shrink the gaps. Return the rows left with none."""
 
         def shrink(part: slice) -> Array:
             rows = select(span, part)
@@ -85,34 +95,19 @@ class Bounds:
             gaps *= 1 - np.finfo(self._dtype).eps  # the subtraction may have rounded up
             return _without_gap(rows, gaps)
 
-        stale = np.concatenate(self._scaled.workers.share(shrink, count_of(span), 12))
-        return stale if len(stale) <= count_of(span) * _MOST_PICKED else span
+        return np.concatenate(self._scaled.workers.share(shrink, count_of(span), _SHRINKING_BYTES))
 
-    def _renew(
-        self, screen: Screen, n_centers: int, stale: Selection, known: Array | None = None
-    ) -> Array:
-        """Renew the keys and gaps of some rows, and return the numbers of those with no gap.
-
-        Confirming `known` labels takes fewer passes over the scores. A wrong one gets no gap.
-        """
-        scaled, n_rows, norms = self._scaled, count_of(stale), self._scaled.norms(screen)
-        labels = np.empty(n_rows, np.int32) if known is None else known
-        lowest = np.empty((2, n_rows), self._dtype)
-
-        def rank(part: slice) -> None:
-            scores = screen.scores(scaled.read(select(stale, part)))
-            if known is None:
-                labels[part] = two_lowest(scores, lowest[:, part])
-            else:
-                own_and_lowest_other(scores, labels[part], lowest[:, part])
+    def _renew(self, ranks: Ranks) -> Array:
+        """Renew some rows' keys and gaps. Return the rows with no gap, as any wrong label has."""
+        screen, rows, labels, lowest = ranks
+        norms = self._scaled.norms(screen)
 
         def squares_of(part: slice) -> Array:
-            squares = _row_terms(screen, norms[select(stale, part)])
+            squares = _row_terms(screen, norms[select(rows, part)])
             squares += lowest[:, part]
             return squares
 
-        self._share_products(rank, n_rows, n_centers, self._dtype)
-        return self._store(screen, n_centers, stale, labels, squares_of)
+        return self._store(screen, rows, labels, squares_of)
 
     def _refine(self, screen: Screen, centers: Array, stale: Array) -> Array:
         """Renew in float64, for clusters that are too tight for float32 so far from the origin."""
@@ -131,16 +126,11 @@ class Bounds:
             np.minimum(squares[1], np.finfo(self._dtype).max, out=squares[1])
             return squares.astype(self._dtype)
 
-        self._share_products(rank, n_rows, len(centers), lowest.dtype)
-        return self._store(screen, len(centers), stale, labels, squares_of)
-
-    def _share_products(self, work: Work[None], n_rows: int, n_centers: int, dtype: Any) -> None:
-        width = self._scaled.rows.width
-        row_bytes = dtype.itemsize * (width + n_centers)
-        self._scaled.workers.share(work, n_rows, row_bytes, width * n_centers)
+        self._scaled.share_products(rank, n_rows, len(centers), lowest.dtype)
+        return self._store(screen, stale, labels, squares_of)
 
     def _store(
-        self, screen: Screen, n_centers: int, stale: Selection, labels: Array, squares: Work[Array]
+        self, screen: Screen, stale: Selection, labels: Array, squares: Work[Array]
     ) -> Array:
         """Given the squares of upper and lower bounds as two lines, return the rows with no gap.
 
@@ -152,8 +142,8 @@ class Bounds:
         def store(part: slice) -> Array:
             rows = select(stale, part)
             gaps, reaches = to_gap_and_reach @ np.sqrt(squares(part))
-            keys = self._levels.of(reaches)
-            keys += np.minimum(labels[part], n_centers - 1) << LEVEL_BITS
+            keys = self._losses.levels.of(reaches)
+            keys += np.minimum(labels[part], len(screen) - 1) << LEVEL_BITS
             self._keys[rows], self._gaps[rows] = keys, gaps
             return _without_gap(rows, gaps)
 

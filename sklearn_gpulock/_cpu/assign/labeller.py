@@ -98,7 +98,7 @@ class Labeller:
 
     def _label_clear_rows(self, screen: Screen, n_clusters: int, labels: Array) -> Array:
         """Label the rows that are left with one candidate, and return the numbers of the rest."""
-        width, dtype, known = self.rows.width, self._coarse.dtype, self._margins
+        dtype, known = self._coarse.dtype, self._margins
         margins = np.empty(len(labels), dtype) if known is None else known
 
         def label(part: slice) -> None:
@@ -107,7 +107,6 @@ class Labeller:
                 margins[part] = screen.margins(scaled)
             labels[part] = sole_candidates(screen.candidates(scaled, margins[part]))
 
-        row_bytes = dtype.itemsize * (width + n_clusters)
-        self.workers.share(label, len(labels), row_bytes, width * n_clusters)
+        self.scaled.share_products(label, len(labels), n_clusters, dtype)
         self._margins = margins
         return (labels.view(np.uint32) >= n_clusters).nonzero()[0]

@@ -1,5 +1,7 @@
 """How much the centres' moves can take from a row's gap, by its label and its reach."""
 
+import math
+
 import numpy as np
 
 from ..._core.arrays import Array
@@ -13,6 +15,9 @@ LEVEL_BITS, _MANTISSA_BITS = 6, 3
 _N_LEVELS = 2**LEVEL_BITS
 # With fewer rows for each centre, telling which centres are near each other does not pay.
 _ROWS_PER_CENTER = 64
+# Nor does it where nearly all are near, as in many dimensions. A few rows show whether it saves
+# this share of the largest shift, and if not it pauses for so many iterations.
+_SAMPLED_ROWS, _LEAST_GAIN, _PAUSE = 256, 0.02, 7
 
 
 class Levels:
@@ -36,30 +41,41 @@ class Levels:
         return lengths.view(f"i{lengths.itemsize}") >> self._dropped_bits
 
 
-def gap_losses(
-    scaled: ScaledRows, screen: Screen, levels: Levels, earlier: Array, centers: Array
-) -> Array:
-    """Return a (labels, levels) table: a centre's shift plus the largest within a reach of it."""
-    expansion, e, t = scaled.expansion, screen.error, screen.underflow
-    n_centers, n_features = centers.shape
-    largest = np.zeros((n_centers, _N_LEVELS), expansion.dtype)
+class GapLosses:
+    def __init__(self, scaled: ScaledRows, first_centers: Array) -> None:
+        self._scaled, self.levels = scaled, Levels(scaled.expansion, first_centers)
+        n_values = scaled.rows.shape[0] * scaled.rows.width
+        self._pause = 0 if first_centers.size * _ROWS_PER_CENTER <= n_values else math.inf
 
-    def find_largest(part: slice) -> None:
-        block = expansion.scale_rows(centers[part])
-        squares = screen.scores(block) + (screen.norms(block) * (1 - 3 * e) - 3 * t)
-        # An unscreened centre's NaN becomes 0, which is within any reach.
-        apart = np.sqrt(np.where(squares > 0, squares, 0)) * (1 - e)
-        places = levels.of(apart) + np.arange(len(block)) * _N_LEVELS
-        np.maximum.at(largest[part].reshape(-1), places.ravel(), shifts.repeat(len(block)))
+    def table(self, screen: Screen, earlier: Array, centers: Array, keys: Array) -> Array:
+        """Return by label and level a centre's shift, plus the largest within a reach of it."""
+        expansion, e, t = self._scaled.expansion, screen.error, screen.underflow
+        with np.errstate(all="ignore"):
+            shifts = (_distances(expansion, centers, earlier) + t**0.5) * (1 + 2 * e)
+            shifts = shifts.astype(expansion.dtype)
+            if self._pause:
+                self._pause -= 1
+                return (shifts + shifts.max()).repeat(_N_LEVELS)
+            largest = self._largest_near(screen, centers, shifts)
+            sample = largest.take(keys[:: len(keys) // _SAMPLED_ROWS + 1], mode="clip")
+            if sample.mean() > (1 - _LEAST_GAIN) * shifts.max():
+                self._pause = _PAUSE
+            return largest + shifts[:, np.newaxis]
 
-    with np.errstate(all="ignore"):
-        shifts = (_distances(expansion, centers, earlier) + t**0.5) * (1 + 2 * e)
-        shifts = shifts.astype(expansion.dtype)
-        if n_centers * n_features * _ROWS_PER_CENTER <= scaled.rows.shape[0] * scaled.rows.width:
-            scaled.workers.share(find_largest, n_centers, 32 * n_centers, centers.size)
-        else:
-            largest[:, 0] = shifts.max()
-        return np.maximum.accumulate(largest, axis=1) + shifts[:, np.newaxis]
+    def _largest_near(self, screen: Screen, centers: Array, shifts: Array) -> Array:
+        expansion, e, t = self._scaled.expansion, screen.error, screen.underflow
+        largest = np.zeros((len(centers), _N_LEVELS), expansion.dtype)
+
+        def find_largest(part: slice) -> None:
+            block = expansion.scale_rows(centers[part])
+            squares = screen.scores(block) + (screen.norms(block) * (1 - 3 * e) - 3 * t)
+            # An unscreened centre's NaN becomes 0, which is within any reach.
+            apart = np.sqrt(np.where(squares > 0, squares, 0)) * (1 - e)
+            places = self.levels.of(apart) + np.arange(len(block)) * _N_LEVELS
+            np.maximum.at(largest[part].reshape(-1), places.ravel(), shifts.repeat(len(block)))
+
+        self._scaled.workers.share(find_largest, len(centers), 32 * len(centers), centers.size)
+        return np.maximum.accumulate(largest, axis=1)
 
 
 def _distances(expansion: Expansion, centers: Array, others: Array) -> Array:

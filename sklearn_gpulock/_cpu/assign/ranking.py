@@ -55,10 +55,11 @@ def two_lowest(scores: Array, lowest: Array) -> Array:
 def own_and_lowest_other(scores: Array, labels: Array, lowest: Array) -> None:
     """Write each row's score for its label and its lowest other to the lines of `lowest`.
 
-    `scores` is a (centres, rows) table in C order, and is overwritten.
+    `scores` is a contiguous (centres, rows) table, and is overwritten.
     """
-    flat, places = scores.reshape(-1), np.multiply(labels, len(labels), dtype=np.intp)
-    places += np.arange(len(labels))
+    center_step, row_step = (1, len(scores)) if np.isfortran(scores) else (len(labels), 1)
+    flat, places = scores.ravel("K"), np.multiply(labels, center_step, dtype=np.intp)
+    places += np.arange(0, len(labels) * row_step, row_step)
     flat.take(places, out=lowest[0], mode="clip")
     flat[places] = np.inf
     scores.min(axis=0, out=lowest[1])

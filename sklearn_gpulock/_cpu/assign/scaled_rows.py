@@ -1,6 +1,7 @@
 """The rows as the first screen reads them."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import psutil
@@ -11,7 +12,7 @@ from ..rows.dense import DenseRows
 from ..rows.narrow import is_narrow, read_as_float32
 from ..rows.protocols import Block, Rows
 from ..rows.stored import stored_rows
-from ..runtime.threads import Selection, Workers
+from ..runtime.threads import Selection, Work, Workers
 from .screen import Screen
 
 # A copy may take this share of the size of X, and this much more.
@@ -64,6 +65,11 @@ class ScaledRows:
             self.workers.share(measure, len(norms), norms.itemsize * self.rows.width)
             self._norms = norms
         return self._norms
+
+    def share_products(self, work: Work[None], n_rows: int, n_centers: int, dtype: Any) -> None:
+        """Share out work that scores so many of the rows in `dtype`."""
+        width = self.rows.width
+        self.workers.share(work, n_rows, dtype.itemsize * (width + n_centers), width * n_centers)
 
     def _is_worth_copying(self) -> bool:
         if not isinstance(self.rows, DenseRows) or self.rows.is_mapped:

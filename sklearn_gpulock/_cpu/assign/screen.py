@@ -32,6 +32,8 @@ the range scores half of the range: less than it should, but far more than any c
 the screened rows. If no centre is that near, all scores are 0.
 """
 
+import copy
+
 import numpy as np
 
 from ..._core.arrays import Array
@@ -73,6 +75,21 @@ class Screen:
                 self._factors[:, unusable] = 0
                 norms[unusable] = largest_norm / 2 if any_near else 0
             self._offsets = (norms * (1 - self.error)).astype(expansion.dtype)[:, np.newaxis]
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def movers(self, earlier: "Screen") -> Array:
+        """Return the numbers of the centres that score otherwise than they did earlier."""
+        differs = (self._factors != earlier._factors).any(axis=0)
+        return np.flatnonzero(differs | (self._offsets != earlier._offsets)[:, 0])
+
+    def only(self, numbers: Array) -> "Screen":
+        """Return a screen of these centres, and of a last one whose scores are infinite."""
+        part, lines = copy.copy(self), np.append(numbers, 0)
+        part._factors, part._offsets = self._factors.take(lines, axis=1), self._offsets[lines]
+        part._offsets[-1] = np.inf
+        return part
 
     def norms(self, scaled: Block) -> Array:
         """Return each row's `A`, or NaN if it is too large to be screened."""
