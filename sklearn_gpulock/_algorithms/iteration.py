@@ -72,9 +72,7 @@ class HostRun:
         return self.latest.labels
 
     def assess(self, labels_hold: bool) -> tuple[DeviceArray, Callable[[], Quality]]:
-        known = self.labels() if labels_hold else None
-        labels, quality = self.data.search.assess(self._centers, known)
-        return labels, lambda: quality
+        return self.data.search.assess(self._centers, self.labels() if labels_hold else None)
 
     def farthest(self, count: int) -> Farthest:
         return self.data.search.farthest(self._centers, self.labels(), count)

@@ -70,15 +70,12 @@ class HardObjective:
         return np.linalg.norm(means, axis=1)
 
     def score(self, data: Dataset, centers: Array, labels: DeviceArray | None = None) -> float:
-        return data.search.assess(centers, labels)[1].inertia
+        return data.search.assess(centers, labels)[1]().inertia
 
     def evaluate(self, data: Dataset, result: Clustering, run: Run | None) -> Clustering:
-        if run is None:
-            labels, quality = data.search.assess(result.centers, None)
-            return result._replace(labels=labels, quality=lambda: quality)
         # A shift of 0 may have underflowed, so only settled labels vouch for unmoved centres.
         unmoved = result.progress.status == Status.LABELS_SETTLED and result.progress.shift == 0
-        labels, wait = run.assess(unmoved)
+        labels, wait = run.assess(unmoved) if run else data.search.assess(result.centers, None)
         return result._replace(labels=labels, quality=wait)
 
     def improves(self, data: Dataset, result: Clustering, best: Clustering) -> bool:
@@ -152,8 +149,8 @@ class FuzzyObjective:
             scaling = scaling_around(best.centers, fit.statistics.scaling)
             best = best._replace(scaling=scaling)
             data.set_scaling(scaling, fit.statistics.max_abs)
-        labels, quality = data.search.assess(best.centers, None, self.most_cost)
+        labels, wait = data.search.assess(best.centers, None, self.most_cost)
         if fit:
             data.set_scaling(fit.statistics.scaling, fit.statistics.max_abs)
-        best = best._replace(labels=labels, quality=lambda: quality)
+        best = best._replace(labels=labels, quality=wait)
         return best._replace(coinciding=coinciding_centers(data, best, self.fuzziness.m))

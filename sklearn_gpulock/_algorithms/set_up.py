@@ -6,7 +6,7 @@ from .._core.arrays import Array, DeviceArray, magnitude_bound
 from .._core.fixed_point import choose_grid
 from .._core.protocols import Dataset
 from .._core.scaling import Sample, Scaling, sample_rows, scaling_around
-from .._core.statistics import DataStatistics, FeatureSummary, check_values, is_usable
+from .._core.statistics import DataStatistics, Description, FeatureSummary, check_values, is_usable
 
 # Enough to tell the size of the rows to within a factor that only speed depends on.
 _FEW_ROWS = 16
@@ -25,31 +25,37 @@ def gather_statistics(data: Dataset, significant_bits: int = 53) -> DataStatisti
     n_rows, weights = data.shape[0], data.weights
     if not weights.n_positive:
         raise ValueError("With metric='cosine', X needs a row of positive weight that is not zero.")
-    sample = sample_of(data)
-    # The device makes its pass while the sample is described.
-    wait_for_summary = data.summarize(np.where(np.isfinite(sample.origin), sample.origin, 0))
-    scaling, spread = sample.scaling(), sample.spread()
-    summary = wait_for_summary()
+    scaling, spread, summary = data.describe(_sampled_rows(data))
     check_values(summary.largest, n_rows)
     ranges = (summary.largest, summary.smallest, spread, weights.span)
     grid = choose_grid(data.dtype, n_rows, *ranges, 53 if data.is_spherical else significant_bits)
     max_abs = float(summary.largest.max())
     data.set_scaling(scaling, max_abs)
-    variance = _variance(data, sample, summary)
+    variance = _variance(data, scaling.origin, summary)
     return DataStatistics(n_rows, summary, max_abs, scaling, grid, data.is_spherical, variance)
 
 
+def describe_on_host(data: Dataset, rows: Array) -> Description:
+    sample = Sample(data.take(rows))
+    summary = data.summarize(np.where(np.isfinite(sample.origin), sample.origin, 0))()
+    return Description(sample.scaling(), sample.spread(), summary)
+
+
 def sample_of(data: Dataset) -> Sample:
-    return Sample(data.take(data.weights.positive_rows(sample_rows(data.weights.n_positive))))
+    return Sample(data.take(_sampled_rows(data)))
 
 
-def _variance(data: Dataset, sample: Sample, summary: FeatureSummary) -> float:
+def _sampled_rows(data: Dataset) -> Array:
+    return data.weights.positive_rows(sample_rows(data.weights.n_positive))
+
+
+def _variance(data: Dataset, origin: Array, summary: FeatureSummary) -> float:
     """Count the rows of weight 0 as scikit-learn does, unless they swamp the others."""
     n_rows, n_positive = data.shape[0], data.weights.n_positive
     of_all = summary.mean_variance(n_rows)
-    if n_positive == n_rows or of_all <= WORTH_A_PASS * sample.trimmed_variance():
+    if n_positive == n_rows or of_all <= WORTH_A_PASS * sample_of(data).trimmed_variance():
         return of_all
-    of_positive = data.summarize_positive(sample.origin).mean_variance(n_positive)
+    of_positive = data.summarize_positive(origin).mean_variance(n_positive)
     return of_positive if of_all > _MOST_INFLATION * of_positive else of_all
 
 

@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from .._algorithms.set_up import describe_on_host
 from .._core.arrays import Array, DeviceArray
 from .._core.protocols import Fit, GreedyStart, RunBatch, Start
 from .._core.scaling import Scaling
@@ -25,6 +26,8 @@ from .sweeps import start_runs
 
 class BlockDataset:
     """Implements `Dataset`, which documents the methods."""
+
+    describe = describe_on_host
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks, self.search = blocks, BlockSearch(blocks)

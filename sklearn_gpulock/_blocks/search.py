@@ -64,11 +64,11 @@ class BlockSearch:
 
     def assess(
         self, centers: Array, known: DeviceArray | None, within: float = math.inf
-    ) -> tuple[DeviceArray, Quality]:
+    ) -> tuple[DeviceArray, Callable[[], Quality]]:
         label, measure = partial(_search, "nearest", [centers, within]), partial(_quality, centers)
         labels, qualities = self._blocks.label(label, measure)
         inertias, is_used = zip(*qualities, strict=True)
-        return labels, Quality(sum(inertias), np.any(is_used, axis=0))
+        return labels, partial(Quality, sum(inertias), np.any(is_used, axis=0))
 
     def cluster_errors(self, centers: Array, known: DeviceArray, unit: float) -> Array:
         return self._blocks.fold(partial(_cluster_errors, centers, unit), np.add)
@@ -126,4 +126,4 @@ def _cluster_errors(centers: Array, unit: float, block: ResidentDataset) -> Arra
 
 
 def _quality(centers: Array, block: ResidentDataset, labels: DeviceArray) -> Quality:
-    return block.search.assess(centers, labels)[1]
+    return block.search.assess(centers, labels)[1]()

@@ -13,7 +13,7 @@ from .fixed_point import Grid
 from .fuzziness import Fuzziness
 from .results import Clustering, Farthest, FuzzyQuality, Progress, Quality, WeightedMeans
 from .scaling import Scaling
-from .statistics import DataStatistics, FeatureSummary
+from .statistics import DataStatistics, Description, FeatureSummary
 from .subsets import Subset
 from .weights import HostWeights, Weights
 
@@ -37,6 +37,9 @@ class Dataset(Protocol):
 
     def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
         """Pass over all rows. NaN and infinity show in the result, unannounced."""
+
+    def describe(self, sample: Array) -> Description:
+        """Return what `describe_on_host` would for these rows' numbers, by the fastest means."""
 
     def summarize_positive(self, origin: Array) -> FeatureSummary:
         """Pass over the rows of positive weight."""
@@ -105,7 +108,7 @@ class CenterSearch(Protocol):
 
     def assess(
         self, centers: Array, labels: DeviceArray | None, within: float = math.inf
-    ) -> tuple[DeviceArray, Quality]:
+    ) -> tuple[DeviceArray, Callable[[], Quality]]:
         """Label the rows and sum weighted float64 direct differences, to repeatable bits.
 
         Rows of label -1 are left out.

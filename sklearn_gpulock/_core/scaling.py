@@ -45,6 +45,11 @@ class Scaling(NamedTuple):
         return 2.0 ** max(0, min(wanted, room, _CENTER_SCALE_EXPONENT_LIMIT))
 
 
+def scaling_at(origin: Array, typical_radius: float) -> Scaling:
+    limit = SCALE_EXPONENT_LIMIT[origin.itemsize]
+    return Scaling(origin, 2.0 ** min(max(2 - math.frexp(typical_radius)[1], -limit), limit))
+
+
 def sample_rows(n_rows: int, most: int = SAMPLE_SIZE) -> Array:
     """Choose rows at steps that no period in the data lines up with."""
     if n_rows <= most:
@@ -83,9 +88,7 @@ class Sample:
 
     def scaling(self) -> Scaling:
         radii = self.radii
-        radius = radii[len(radii) - 1 - (len(radii) - radii.count(0)) // 2]
-        limit = SCALE_EXPONENT_LIMIT[self.origin.itemsize]
-        return Scaling(self.origin, 2.0 ** min(max(2 - math.frexp(radius)[1], -limit), limit))
+        return scaling_at(self.origin, radii[len(radii) - 1 - (len(radii) - radii.count(0)) // 2])
 
     def spread(self) -> Array:
         """Return each feature's median of non-zero distances to the origin, or 0 if too few."""

@@ -36,6 +36,13 @@ class SetResults(NamedTuple):
     shift: Array
 
 
+class SampleDescriptions(NamedTuple):
+    origins: Array
+    spread: Callable[[], Array]
+    typical_radii: Array
+    """Only speed depends on these, so fewer rows may serve."""
+
+
 class Sets(Protocol):
     """Dense data sets that one device holds. `Dataset` explains what is not explained here."""
 
@@ -48,8 +55,8 @@ class Sets(Protocol):
     def take(self, rows: Array) -> Array:
         """Copy rows of each set to the host. The sets may share the numbers."""
 
-    def describe_sample(self, rows: Array, sizes: Array) -> tuple[Array, Callable[[], Array]]:
-        """Return the `origin` and `spread` of a `Sample` of the first so many of these rows."""
+    def describe_sample(self, rows: Array, sizes: Array) -> SampleDescriptions:
+        """Describe the first so many of these rows, as `Sample` does."""
 
     def summarize(self, origins: Array) -> Callable[[], FeatureSummary]: ...
 

@@ -41,6 +41,14 @@ class FeatureSummary(NamedTuple):
         return np.maximum(variances.sum(axis=-1) / variances.shape[-1], 0.0)
 
 
+class Description(NamedTuple):
+    """What a `Sample` says, and the summary of all rows about its origin."""
+
+    scaling: Scaling
+    spread: Array
+    summary: FeatureSummary
+
+
 class DataStatistics(NamedTuple):
     """Every block of the rows works to the same one.
 

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._algorithms.iteration import HostRunBatch, SweepResult
+from .._algorithms.set_up import describe_on_host
 from .._core.arrays import Array, DeviceArray
 from .._core.protocols import Fit, GreedyStart, Start, Sweeps
 from .._core.scaling import Scaling
@@ -48,6 +49,8 @@ class CpuDataset:
 
     def take(self, rows: Array) -> Any:
         return self._rows.read(rows)
+
+    describe = describe_on_host
 
     def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
         return partial(self._fold_summaries, partial(self._rows.summarize, origin=origin))

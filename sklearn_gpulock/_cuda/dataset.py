@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, cast
 
 import cupy
 import numpy as np
 
 from .._algorithms.seeding import greedy_rows
+from .._algorithms.set_up import describe_on_host
 from .._core.arrays import Array, DeviceArray
 from .._core.protocols import Fit, GreedyStart
-from .._core.scaling import Sample, Scaling, sample_rows
-from .._core.statistics import FeatureSummary
+from .._core.scaling import Scaling, sample_rows
+from .._core.statistics import Description, FeatureSummary
 from .._core.subsets import Subset, of_rows, visit_copies
 from .accumulate.sweep import totals_under
 from .assign.search import CudaSearch
@@ -19,6 +21,7 @@ from .distances.measures import CudaDistances
 from .rows.matrix import DenseMatrix, Matrix
 from .rows.normalize import normalized
 from .rows.readers import DenseReader, SparseReader
+from .rows.sample import describe, describe_sample
 from .rows.sparse import SparseMatrix
 from .rows.weights import DeviceWeights
 from .runs import CudaRunBatch
@@ -52,6 +55,19 @@ class CudaDataset:
         )
         self.take, self.summarize, self.max_abs = reader.take, reader.summarize, reader.max_abs
 
+    def describe(self, sample: Array) -> Description:
+        if not isinstance(self._rows, DenseMatrix):
+            return describe_on_host(self, sample)
+        description = describe(self._rows, sample)
+        self.spread = description.spread
+        return description
+
+    @cached_property
+    def spread(self) -> Array:
+        """That of any sample of dense rows, for their int8 copy."""
+        chosen = to_current_gpu(sample_rows(self.shape[0]), np.int64)
+        return describe_sample(cast(DenseMatrix, self._rows), chosen, len(chosen))[1]
+
     def summarize_positive(self, origin: Array) -> FeatureSummary:
         """Copy them a part at a time, into room that the fit's workspace will take later."""
         summary = FeatureSummary.of_no_rows(self.shape[1])
@@ -80,8 +96,7 @@ class CudaDataset:
 
     def _quantize(self) -> QuantizedRows:
         self.search.forget_assigners()  # the int8 copy takes the room of an earlier run's fp16 one
-        sample = Sample(self.take(sample_rows(self.shape[0])))
-        return QuantizedRows(self._rows, self.search.scaling, sample.spread())
+        return QuantizedRows(self._rows, self.search.scaling, self.spread)
 
     def _sampling_weights(self, cap: float, n_slots: int = 1) -> SamplingWeights:
         _, heaviest = self.weights.span or (1, 1)

@@ -23,8 +23,9 @@ def dry_run(data: Dataset, fit: Fit, init: str | None) -> None:
     with cupy.cuda.using_allocator(cupy.cuda.MemoryPool().malloc):
         # Runs share their copies of rows that are the same object.
         twin = CudaDataset(copy(rows), None, data.weights.values, is_spherical=False)
-        scaling = fit.statistics.scaling
+        scaling, twin.spread = fit.statistics.scaling, data.spread
         twin.set_scaling(scaling, fit.statistics.max_abs)
+        twin.take(np.arange(1))
         if init == "k-means++":
             draws = PlusPlusDraws.of(
                 fit.n_clusters, np.random.RandomState(0), cap=cap_for(fit.objective)

@@ -56,7 +56,7 @@ class CudaRun:
 
     def __init__(self, start: Start, record: DeviceArray, is_batched: bool) -> None:
         self.data, self.fit, self.progress, self._record = start.data, start.fit, Progress(), record
-        search = self._search = cast(CudaSearch, start.data.search)
+        search = cast(CudaSearch, start.data.search)
         self.work = len(search.rows) * search.rows.width * self.fit.n_clusters
         self.sweep = self.fit.objective.sweep_from(_SWEEPS)(search, start, record, is_batched)
         self._launches: dict[tuple[int, bool], list[Launch]] = {}
@@ -119,7 +119,7 @@ class CudaRun:
         assert labels is not None, "only a run of k-means labels its rows"
         for launch in launches:
             launch()
-        return self._search.queue_assessment(self.sweep.buffers.centers[index], labels)
+        return self.data.search.assess(self.sweep.buffers.centers[index], labels)
 
     def farthest(self, count: int) -> Farthest:
         return self.data.search.farthest(

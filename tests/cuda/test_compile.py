@@ -58,7 +58,7 @@ INSTANCES = {
     ],
     "seeding/state.cu": ["adopt_rows<float>", "adopt_rows<Sparse<double>>", "draw_rows"],
     "accumulate/fold.cu": ["fold_copies"],
-    "sets/sample.cu": for_reals("describe_sample<{}>"),
+    "rows/sample.cu": for_reals("describe_sample<{}>"),
     "distances/inertia.cu": [
         "measure_segments<double, 4>",
         "measure_segments<Sparse<float>, 1>",

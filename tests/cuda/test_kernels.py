@@ -5,6 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_gpulock import FuzzyCMeansLock
+from sklearn_gpulock._algorithms.set_up import describe_on_host
+from sklearn_gpulock._core.row_formats import row_format
+from sklearn_gpulock._core.scaling import sample_rows
 from tests import fuzzy_reference, reference
 from tests.estimators.fuzzy_helpers import assert_centers_near, groups, iterate
 from tests.estimators.helpers import (
@@ -245,6 +248,22 @@ def test_large_copies_arrive_whole(layout):
     assert on_gpu.flags.c_contiguous
     assert_array_equal(on_gpu.get(), X)
     assert_array_equal(download(on_gpu), X)
+
+
+@pytest.mark.parametrize("stored", [np.float32, np.float64, np.float16, np.uint8])
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (9, 3), (5000, 700)])
+@pytest.mark.parametrize("is_spherical", [False, True])
+def test_rows_are_described_as_on_the_host(stored, n, d, is_spherical):
+    from sklearn_gpulock._cuda.opening import open_rows
+
+    rng = np.random.default_rng(0)
+    X = (1 + rng.exponential(8, (n, d)) * (rng.random((n, 1)) < 0.7)).astype(stored)
+    with open_rows(X, None, row_format(X).working, is_spherical, 0) as data:
+        found, expected = data.describe(sample_rows(n)), describe_on_host(data, sample_rows(n))
+    assert_array_equal(found.scaling.origin, expected.scaling.origin, strict=True)
+    assert found.scaling.scale == expected.scaling.scale
+    assert_array_equal(found.spread, expected.spread)
+    assert_array_equal(found.summary, expected.summary)
 
 
 def test_column_order_on_the_gpu():

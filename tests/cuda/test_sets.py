@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_gpulock import k_means
-from sklearn_gpulock._core.scaling import SAMPLE_SIZE, Sample, sample_rows
+from sklearn_gpulock._core.scaling import SAMPLE_SIZE, Sample, sample_rows, scaling_at
 from tests.estimators.test_batches import batch
 
 pytestmark = pytest.mark.gpu
@@ -19,10 +19,12 @@ def test_samples_are_described_as_on_the_host(dtype):
     X[..., 4] *= np.finfo(dtype).smallest_subnormal * 64
     rows = sample_rows(X.shape[1])
     with open_sets(X, np.arange(len(X)), None, X.dtype, False, 0) as data:
-        origins, spread = data.describe_sample(rows[np.newaxis], sizes[:, np.newaxis])
+        origins, spread, radii = data.describe_sample(rows[np.newaxis], sizes[:, np.newaxis])
     samples = [Sample(own[rows[:size]]) for own, size in zip(X, sizes, strict=True)]
     assert_array_equal(origins, np.array([each.origin for each in samples]), strict=True)
     assert_array_equal(spread(), [each.spread() for each in samples])
+    for origin, radius, sample in zip(origins, radii, samples, strict=True):
+        assert scaling_at(origin, radius).scale == sample.scaling().scale
 
 
 @pytest.mark.parametrize("shape", [(700, 1100, 1, 9), (200, 5000, 8, 12), (40, 9000, 40, 64)])

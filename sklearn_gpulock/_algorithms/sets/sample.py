@@ -1,7 +1,5 @@
 """Describes the sample of each set, as `Sample` does for one."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..._core.arrays import Array
@@ -14,9 +12,8 @@ from ..._core.scaling import (
     Scaling,
     sample_rows,
 )
-from ..._core.sets import Sets, of_sets
+from ..._core.sets import SampleDescriptions, Sets, of_sets
 
-# Only speed depends on the scale.
 _ROWS_FOR_SCALE = 16
 
 
@@ -35,14 +32,11 @@ class SetSamples:
             rows = np.take_along_axis((data.weights == 0).argsort(kind="stable"), places, axis=1)
         self._sizes = self.n_positive.clip(1, SAMPLE_SIZE)[:, np.newaxis]
         self._data, self._rows = data, rows
-        self.origins, self.spread = data.describe_sample(rows, self._sizes)
-        self._for_scale = padded_sample(data, rows[:, :_ROWS_FOR_SCALE], self._sizes)
+        self.origins, self.spread, self._radii = data.describe_sample(rows, self._sizes)
 
     def scaling(self) -> Scaling:
-        gaps = np.abs(self._for_scale - self.origins[:, np.newaxis])
-        sizes, limit = self._sizes.clip(max=_ROWS_FOR_SCALE), SCALE_EXPONENT_LIMIT[gaps.itemsize]
-        radii = _median_above_zero(gaps.max(axis=2)[:, np.newaxis], sizes)[0][:, 0]
-        return Scaling(self.origins, np.ldexp(1.0, (2 - np.frexp(radii)[1]).clip(-limit, limit)))
+        limit, exponents = SCALE_EXPONENT_LIMIT[self.origins.itemsize], np.frexp(self._radii)[1]
+        return Scaling(self.origins, np.ldexp(1.0, (2 - exponents).clip(-limit, limit)))
 
     def is_inflated(self, numbers: Array, variances: Array, factor: float) -> Array:
         """Mark at least those of some sets whose variance is so many times the trimmed one."""
@@ -66,7 +60,7 @@ def padded_sample(data: Sets, rows: Array, sizes: Array) -> Array:
     return values
 
 
-def describe_by_sorting(values: Array, sizes: Array) -> tuple[Array, Callable[[], Array]]:
+def describe_by_sorting(values: Array, sizes: Array) -> SampleDescriptions:
     """Implement `Sets.describe_sample` on a padded sample."""
     by_feature = values.swapaxes(1, 2).copy()
     by_feature.sort()
@@ -77,7 +71,9 @@ def describe_by_sorting(values: Array, sizes: Array) -> tuple[Array, Callable[[]
         medians, counts = _median_above_zero(np.abs(gaps, out=gaps), sizes)
         return np.where(counts < FEWEST_DEVIATIONS, 0, medians.astype(np.float64))
 
-    return origins, spread
+    gaps = np.abs(values[:, :_ROWS_FOR_SCALE] - origins[:, np.newaxis])
+    radii, _ = _median_above_zero(gaps.max(axis=2)[:, np.newaxis], sizes.clip(max=_ROWS_FOR_SCALE))
+    return SampleDescriptions(origins, spread, radii[:, 0])
 
 
 def _at(lines: Array, places: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -73,7 +74,7 @@ class CpuSearch:
 
     def assess(
         self, centers: Array, known: Array | None, within: float = math.inf
-    ) -> tuple[Array, Quality]:
+    ) -> tuple[Array, Callable[[], Quality]]:
         labels = self.nearest(centers, within) if known is None else self._relabel_zero_rows(known)
         own, is_used = self.rows.distances_to(centers), np.zeros(len(centers) + 1, bool)
 
@@ -85,7 +86,7 @@ class CpuSearch:
             return float(weighted(squared, self.weights, part).sum())
 
         inertias = self.workers.map(inertia, chunks(len(labels), 8 * self.rows.width))
-        return labels, Quality(sum(inertias), is_used[:-1])
+        return labels, partial(Quality, sum(inertias), is_used[:-1])
 
     def cluster_errors(self, centers: Array, labels: Array, unit: float) -> Array:
         squared = self._measure_all(self.rows.distances_to(centers).exact, labels)

@@ -11,7 +11,7 @@ from ..._core.arrays import Array
 from ..._core.normalization import lengths, unit_rows
 from ..._core.protocols import Fit
 from ..._core.scaling import Scaling
-from ..._core.sets import of_sets
+from ..._core.sets import SampleDescriptions, of_sets
 from ..._core.statistics import FeatureSummary
 from ..rows.dense import DenseOwnDistances
 from ..runtime.threads import Workers, chunks, in_cache, open_workers
@@ -67,7 +67,7 @@ class CpuSets:
         starts = n_rows * np.arange(n_sets)[:, np.newaxis]
         return self._rows.reshape(-1, n_features).take(starts + rows, axis=0)
 
-    def describe_sample(self, rows: Array, sizes: Array) -> tuple[Array, Callable[[], Array]]:
+    def describe_sample(self, rows: Array, sizes: Array) -> SampleDescriptions:
         return describe_by_sorting(padded_sample(self, rows, sizes), sizes)
 
     def summarize(self, origins: Array) -> Callable[[], FeatureSummary]:

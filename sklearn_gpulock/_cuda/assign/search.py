@@ -63,16 +63,10 @@ class CudaSearch:
 
     def assess(
         self, centers: Array, known: DeviceArray | None, within: float = math.inf
-    ) -> tuple[DeviceArray, Quality]:
-        on_gpu = to_current_gpu(centers)
-        labels, wait = self.queue_assessment(on_gpu, self._nearest(centers, on_gpu, known, within))
-        return labels, wait()
-
-    def queue_assessment(
-        self, centers: DeviceArray, nearest: DeviceArray
     ) -> tuple[DeviceArray, Callable[[], Quality]]:
-        labels = self._relabel_zero_rows(nearest)
-        return labels, inertia.quality(self.rows, self.weights.on_gpu, centers, labels)
+        on_gpu = to_current_gpu(centers)
+        labels = self._relabel_zero_rows(self._nearest(centers, on_gpu, known, within))
+        return labels, inertia.quality(self.rows, self.weights.on_gpu, on_gpu, labels)
 
     def cluster_errors(self, centers: Array, labels: DeviceArray, unit: float) -> Array:
         squared = inertia.own_distances(self.rows, to_current_gpu(centers), labels)

@@ -89,19 +89,21 @@ def is_narrow(rows: Matrix) -> bool:
     return isinstance(rows, DenseMatrix) and bool(rows.array.itemsize <= 2)
 
 
-def is_widened_bytes(rows: Matrix) -> bool:
-    """Say whether the rows are bytes that are read as they are, in float64."""
-    is_bytes = isinstance(rows, DenseMatrix) and rows.array.itemsize == 1 and rows.lengths is None
-    return is_bytes and rows.dtype == np.float64
+def is_plain_narrow(rows: Matrix) -> bool:
+    """Say whether they are also read as they are, so that float32 holds each value."""
+    return is_narrow(rows) and cast(DenseMatrix, rows).lengths is None
 
 
-def in_float32(rows: Matrix, origin: Any, scale: Any = 1.0) -> tuple[Matrix, Any]:
+def is_plain_bytes(rows: Matrix) -> bool:
+    return is_plain_narrow(rows) and cast(DenseMatrix, rows).array.itemsize == 1
+
+
+def in_float32(rows: Matrix, origin: Any, scale: Any) -> tuple[Matrix, Any]:
     """Return narrow rows and an origin as float32, if that loses nothing, or else as they are.
 
     Most cards are slow at float64.
     """
-    is_plain = isinstance(rows, DenseMatrix) and is_narrow(rows) and rows.lengths is None
-    if is_plain and isinstance(origin, np.ndarray) and origin.ndim == 1:
+    if is_plain_narrow(rows) and isinstance(origin, np.ndarray) and origin.ndim == 1:
         with np.errstate(over="ignore"):
             rounded = origin.astype(np.float32)
         if np.array_equal(rounded, origin) and abs(math.log2(scale)) <= SCALE_EXPONENT_LIMIT[4]:

@@ -62,7 +62,7 @@ __device__ Summarizer<double, unsigned long long> summarizer_for(double) { retur
 // Each thread stays with one feature. A block covers `width` features of several rows at a time,
 // and writes its part of [shard][feature].
 template <typename Element>
-__device__ void summarize_shards(Block<THREADS> block, Rows<Element> rows, Points<Element> origin,
+__device__ void summarize_shards(Block<THREADS> block, Rows<Element> rows, const double* origin,
                                  int width, Summary* parts) {
   using T = RealOf<Element>;
   __shared__ Summary of_thread[THREADS];
@@ -74,7 +74,7 @@ __device__ void summarize_shards(Block<THREADS> block, Rows<Element> rows, Point
   if (exists) {
     using Stored = typename Rows<Element>::Stored;
     constexpr int BATCH = sizeof(Stored) > 4 ? 8 : 16;  // loads in flight
-    const double middle = widen(origin.at(0, feature));
+    const double middle = origin[feature];
     const Index stride = Index(block.grid.y) * height;
     Index row = Index(block.y) * height + line;
     const Stored* next = rows.address(row, feature);

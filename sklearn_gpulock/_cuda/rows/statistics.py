@@ -10,7 +10,7 @@ from ..._core.statistics import FeatureSummary
 from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import WARP_SIZE, Launch, ceil_div, filled, round_up
 from ..runtime.transfer import download, to_current_gpu
-from .matrix import DenseMatrix, as_rows, in_float32
+from .matrix import DenseMatrix, is_plain_narrow
 from .sparse import SparseMatrix
 
 _THREADS = 256
@@ -30,23 +30,31 @@ def gather_rows(rows: DenseMatrix, chosen: Array) -> DeviceArray:
     return taken
 
 
-def summarize(rows: DenseMatrix, origin: Array) -> Callable[[], FeatureSummary]:
+def summarize(rows: DenseMatrix, origin: DeviceArray) -> Callable[[], FeatureSummary]:
+    joined = cupy.empty(rows.width * len(FeatureSummary._fields))
+    queue_summary(rows, to_current_gpu(origin, np.float64), joined)
+    return lambda: read_summary(download(joined))
+
+
+def queue_summary(rows: DenseMatrix, origin: DeviceArray, joined: DeviceArray) -> None:
+    """The origin is float64."""
     n_rows, n_features = rows.shape
     has_long_columns = rows.is_by_column and n_rows > _THREADS  # a block then reads along one
     strips = n_features if has_long_columns else ceil_div(n_features, _THREADS)
     width = ceil_div(n_features, strips)
     blocks = current_card().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     n_shards = min(ceil_div(blocks, strips), ceil_div(n_rows, _THREADS // width))
-    n_fields = len(FeatureSummary._fields)
-    parts = cupy.empty((n_shards, n_features, n_fields), np.float64)
-    joined = cupy.empty((n_features, n_fields), np.float64)
-    read, origin = in_float32(rows, origin)
-    origin_row = as_rows(to_current_gpu(origin[np.newaxis]))
+    parts = cupy.empty((n_shards, len(joined)))
+    read = rows.as_float32 if is_plain_narrow(rows) else rows
     kernel = Kernel.of("rows/statistics.cu", "summarize_shards", read.element)
-    Launch(kernel, (strips, n_shards), _THREADS, rows.argument, origin_row, width, parts)()
+    Launch(kernel, (strips, n_shards), _THREADS, rows.argument, origin, width, parts)()
     join = Kernel.of("rows/statistics.cu", "join_summaries")
     Launch(join, n_features, _THREADS, parts, n_shards, joined)()
-    return lambda: FeatureSummary(*np.moveaxis(download(joined), -1, 0))
+
+
+def read_summary(joined: Array) -> FeatureSummary:
+    n_fields = len(FeatureSummary._fields)
+    return FeatureSummary(*(joined[..., field::n_fields] for field in range(n_fields)))
 
 
 def summarize_sparse(rows: SparseMatrix, origin: Array) -> FeatureSummary:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._core.arrays import Array, DeviceArray
 from ..._core.protocols import Fit, GreedyStart
-from ..._core.scaling import FEWEST_DEVIATIONS, SAMPLE_SIZE, Scaling
-from ..._core.sets import Sets
+from ..._core.scaling import Scaling
+from ..._core.sets import SampleDescriptions, Sets
 from ..._core.statistics import FeatureSummary
 from ..assign.assigners import label_rows
 from ..assign.search import CudaSearch
@@ -20,9 +20,8 @@ from ..rows import statistics
 from ..rows.matrix import DenseMatrix, is_aligned
 from ..rows.normalize import label_zero_rows, normalized
 from ..rows.readers import DenseReader
+from ..rows.sample import describe_sample
 from ..rows.weights import DeviceWeights
-from ..runtime.compiler import Kernel
-from ..runtime.launch import Launch
 from ..runtime.set_axis import SetAxis
 from ..runtime.transfer import download, to_current_gpu
 from ..seeding.kmeans_plusplus import kmeans_plusplus
@@ -82,18 +81,14 @@ class CudaSets:
         with self._axis.entered():
             return download(statistics.gather_rows(self._rows, chosen))
 
-    def describe_sample(self, rows: Array, sizes: Array) -> tuple[Array, Callable[[], Array]]:
-        chosen = self._upload(rows.astype(np.int64, copy=False))
-        kernel = Kernel.of("sets/sample.cu", "describe_sample", self._rows.element)
+    def describe_sample(self, rows: Array, sizes: Array) -> SampleDescriptions:
+        chosen, sizes = self._upload(rows.astype(np.int64)), sizes[:, 0].astype(np.int64)
         with self._axis.entered():
-            found = cupy.empty((2, self.shape[2]))
-            inputs = (self._rows.argument, chosen, sizes[:, 0].astype(np.int64), FEWEST_DEVIATIONS)
-            Launch(kernel, self.shape[2], SAMPLE_SIZE, *inputs, found)()
-            origins, spread = download(found).swapaxes(0, 1)
-        return origins.astype(self.dtype), lambda: spread
+            origins, spread, radii = describe_sample(self._rows, chosen, sizes)
+        return SampleDescriptions(origins, lambda: spread, radii)
 
     def summarize(self, origins: Array) -> Callable[[], FeatureSummary]:
-        origin = self._upload(origins)
+        origin = self._upload(origins.astype(np.float64))
         with self._axis.entered():
             queued = statistics.summarize(self._rows, origin)
 

@@ -45,7 +45,7 @@ def results():
 def test_only_the_statistics_are_compiled_one_by_one(results):
     for first, _, compiled in results:
         waited_for = {file for file, _, thread in compiled if thread == "MainThread"}
-        assert waited_for == {"rows/statistics.cu"}, first.job
+        assert waited_for == {"rows/sample.cu", "rows/statistics.cu"}, first.job
         assert len({entry for _, entry, _ in compiled}) == len(compiled)
 
 

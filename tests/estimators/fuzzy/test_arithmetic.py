@@ -243,7 +243,7 @@ def test_narrow_rows_by_cosine(device, shape, m):
 @pytest.mark.parametrize(("n_features", "m"), [(40, 2), (200, 2), (40, 1.006)])
 @pytest.mark.parametrize("stored", [np.float16, np.int8])
 def test_narrow_rows_that_are_split_a_batch_at_a_time(monkeypatch, n_features, m, stored):
-    monkeypatch.setattr("sklearn_gpulock._cuda.fuzzy.tensor_cores.sums._SPLIT_BYTES", 2**19)
+    monkeypatch.setattr("sklearn_gpulock._cuda.fuzzy.tensor_cores.sums._SPLIT_BYTES", 2**18)
     X, centers = groups(9001, n_features, 70)
     unit = 127 / np.abs(X).max() if stored == np.int8 else 1
     X, centers = (X * unit).astype(stored), (centers * unit).astype(np.float32)

@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from ...._core.arrays import DeviceArray
-from ...rows.matrix import Matrix, as_rows, bytes_as_read
+from ...rows.matrix import Matrix, as_rows, bytes_as_read, is_plain_bytes
 from ...runtime.compiler import Kernel, template
 from ...runtime.launch import (
     WARP_SIZE,
@@ -96,7 +96,10 @@ class ScreenAssigner:
 
     def __init__(self, source: Source, shape: ScreenShape, n_clusters: int) -> None:
         self.source, self.shape, rows = source, shape, source.rows
-        self.centers, masks = PackedCenters(source, shape, n_clusters), mask_type(shape, n_clusters)
+        masks, rounded = mask_type(shape, n_clusters), None
+        if is_plain_bytes(rows) and rows.dtype == np.float64:  # for the recheck
+            rounded = cupy.empty((n_clusters, rows.width), np.float32)
+        self.centers = PackedCenters(source, shape, n_clusters, rounded)
         outcome = template("Labelling", masks[0], False)
         self._screen = Screen(source.struct, outcome, shape, self.centers.shared_bytes)
         # What the fp16 copy leaves of three quarters of the size of X may go to the lists too.

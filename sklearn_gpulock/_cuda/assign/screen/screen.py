@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from ...._core.arrays import DeviceArray
-from ...rows.matrix import as_rows, is_widened_bytes
+from ...rows.matrix import as_rows
 from ...runtime.compiler import Kernel, current_card, template
 from ...runtime.launch import WARP_SIZE, Launch, Struct, ceil_div
 from .shape import ScreenShape
@@ -16,18 +16,16 @@ _MOST_BUFFERS, _CONTROL_BYTES = 64, 2048
 
 
 class PackedCenters:
-    """Room for the fp16 copy of up to so many centres."""
+    """Room for the fp16 copy of up to so many centres. Packing also fills any `rounded` copy."""
 
-    def __init__(self, source: Source, shape: ScreenShape, n_clusters: int) -> None:
-        self.source, self._shape = source, shape
+    def __init__(
+        self, source: Source, shape: ScreenShape, n_clusters: int, rounded: DeviceArray = None
+    ) -> None:
+        self.source, self._shape, self.rounded = source, shape, rounded
         n_tiles = ceil_div(n_clusters, shape.tile_centers)
         self._n_chunks = source.n_steps // shape.chunk_steps
         self._pieces = cupy.empty((n_tiles, self._n_chunks, shape.piece_bytes), np.uint8)
         self._extremes = cupy.empty((n_tiles * shape.tile_centers // 16, 4), np.float32)
-        self.rounded: DeviceArray | None = None
-        """The centres in float32, if the recheck wants them."""
-        if is_widened_bytes(source.rows):
-            self.rounded = cupy.empty((n_clusters, source.rows.shape[1]), np.float32)
         # The norms' product reads them twice over, but compute-sanitizer expects a second set.
         self._n_buffers, slack = 2, 16 * shape.tile_centers if shape.has_offset else 0
         if shape.uses_warpgroups:

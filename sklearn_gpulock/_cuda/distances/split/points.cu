@@ -5,11 +5,10 @@
 
 constexpr int WARPS = 4, THREADS = WARPS * WARP_SIZE;
 
-// A warp per 16 points. The grid covers the padding after the last point too. If `are_exact`, the
-// low halves are 0 already and would be again.
+// A warp per 16 points. The grid covers the padding after the last point too.
 template <typename Element>
 __device__ void split_points(Block<THREADS> block, Rows<Element> points,
-                             SplitScaling<RealOf<Element>> scaling, int are_centers, int are_exact,
+                             SplitScaling<RealOf<Element>> scaling, int are_centers,
                              SplitPoints split, const Progress* progress) {
   // The squared norm of a row that is only padding. No distance to it is small enough to recheck.
   constexpr float FAR_FROM_ALL = 0x1p40f;
@@ -28,7 +27,7 @@ __device__ void split_points(Block<THREADS> block, Rows<Element> points,
     unsigned* matrices = reinterpret_cast<unsigned*>(split.fragment(group, step));
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
-      if (i < 4 || !are_exact) matrices[i * WARP_SIZE + lane_id()] = words[i];
+      if (i < 4 || split.has_low_parts()) matrices[i * WARP_SIZE + lane_id()] = words[i];
     }
   }
 #pragma unroll

@@ -32,12 +32,15 @@ constexpr int SPLIT_SIZE = 2 * WARP_SIZE;
 constexpr int TILE_POINTS = 128;
 
 struct SplitPoints {
-  uint4* fragments;  // [16 points][step][SPLIT_SIZE]
+  uint4* fragments;  // [16 points][step][fragment_size]
   float* squared_norms;
   int n_steps;
+  int fragment_size;  // half of SPLIT_SIZE if all low parts are 0, and so are not stored
+
+  __device__ bool has_low_parts() const { return fragment_size == SPLIT_SIZE; }
 
   __device__ uint4* fragment(Index group, int step) const {
-    return fragments + (group * n_steps + step) * SPLIT_SIZE;
+    return fragments + (group * n_steps + step) * fragment_size;
   }
 };
 

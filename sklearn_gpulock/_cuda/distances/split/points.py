@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._core.arrays import DeviceArray
 from ...runtime.compiler import Kernel, template
-from ...runtime.launch import Launch, Struct, ceil_div, filled, round_up
+from ...runtime.launch import Launch, Struct, ceil_div, round_up
 
 TILE_POINTS = 128
 """Split points and stored distances are padded and batched in multiples of this."""
@@ -28,19 +28,22 @@ def tile_launch(kernel: Kernel, n_rows: int, n_centers: int, *arguments: Any) ->
 class SplitPoints:
     """Rows or centres as the fp16 pairs of `points.cuh`.
 
-    They `are_exact` if fp16 holds each scaled value, so that the low halves need no writing.
+    They `are_exact` if fp16 holds each scaled value, so that there are no low halves.
     """
 
     def __init__(self, n_points: int, n_features: int, are_exact: bool = False) -> None:
-        self._n_steps, self._are_exact = ceil_div(n_features, 16), are_exact
+        self._n_steps, self._fragment_size = ceil_div(n_features, 16), 32 if are_exact else 64
         padded = round_up(n_points, TILE_POINTS)
-        self._halves = (filled if are_exact else cupy.empty)(
-            (padded, 32 * self._n_steps), np.float16
-        )
+        self._halves = cupy.empty((padded, self.point_bytes(n_features, are_exact)), np.uint8)
         self.squared_norms = cupy.empty(padded, np.float32)
 
+    @staticmethod
+    def point_bytes(n_features: int, are_exact: bool) -> int:
+        return round_up(n_features, 16) * (2 if are_exact else 4)
+
     def argument(self, first: int = 0) -> Struct:
-        return Struct("PPi", self._halves[first:], self.squared_norms[first:], self._n_steps)
+        arrays = (self._halves[first:], self.squared_norms[first:])
+        return Struct("PPii", *arrays, self._n_steps, self._fragment_size)
 
     def split_launch(
         self,
@@ -54,5 +57,5 @@ class SplitPoints:
             Kernel.of("distances/split/points.cu", "split_points", element),
             len(self._halves) // 64,
         )
-        inputs = (points, scaling, are_centers, self._are_exact)
+        inputs = (points, scaling, are_centers)
         return Launch(kernel, blocks, _THREADS, *inputs, self.argument(), progress)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._core.scaling import Scaling
 from ...distances.split.points import SplitPoints
-from ...rows.matrix import Matrix, as_scaling
+from ...rows.matrix import Matrix, as_scaling, is_plain_bytes
 from ...runtime.compiler import current_card
 from ...runtime.launch import Struct
 from ...runtime.transfer import to_current_gpu
@@ -39,13 +39,19 @@ def as_split_scaling(precision: Precision) -> Struct:
     return Struct("SP", as_scaling(Scaling(origin.astype(np.float32), scale)), on_gpu)
 
 
+def splits_exactly(rows: Matrix, precision: Precision) -> bool:
+    """The difference of two bytes has nine bits at most."""
+    origin = precision.scaling.origin
+    return is_plain_bytes(rows) and bool(np.isin(origin, np.arange(-128, 256)).all())
+
+
 class SplitRows(SplitPoints):
     """The split copy of some rows. Batched runs share one, which goes with the last of them."""
 
     _in_use: ClassVar[WeakValueDictionary[Hashable, "SplitRows"]] = WeakValueDictionary()
 
     def __init__(self, rows: Matrix, precision: Precision) -> None:
-        super().__init__(*rows.shape)
+        super().__init__(*rows.shape, splits_exactly(rows, precision))
         self._rows = rows  # kept alive, so that no other object takes their id
         self.scaling = as_split_scaling(precision)
         self.split_launch(rows.element, rows.argument, self.scaling, False, None)()

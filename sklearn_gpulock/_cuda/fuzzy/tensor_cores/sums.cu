@@ -27,11 +27,13 @@ struct __align__(128) DoubleBuffer {
   __device__ void fetch(int buffer, const SplitPoints& rows, const Metadata* metadata, int tile,
                         int first_step) {
     // Steps past the last are left as they are. What comes of them is never stored.
-    const int size = min(STEPS, rows.n_steps - first_step) * SPLIT_SIZE;
+    const int size = min(STEPS, rows.n_steps - first_step) * rows.fragment_size;
     const uint4* upper = rows.fragment(2 * tile, first_step);
     const uint4* lower = rows.fragment(2 * tile + 1, first_step);
     for (int i = threadIdx.x; i < size; i += blockDim.x) {
-      uint4* target = buffers[buffer] + Layout::at(0, i / SPLIT_SIZE, i % SPLIT_SIZE);
+      // Without low parts, a warp's 32 units are a step's high part.
+      const unsigned unit = rows.has_low_parts() ? i : 2 * i - lane_id();
+      uint4* target = buffers[buffer] + Layout::at(0, unit / SPLIT_SIZE, unit % SPLIT_SIZE);
       start_copy(target, upper + i);
       start_copy(target + FRAGMENT_LINES, lower + i);
     }
@@ -45,6 +47,10 @@ struct __align__(128) DoubleBuffer {
   template <typename Visit>
   __device__ void for_each_tile(const SplitPoints& rows, const Metadata* metadata, int first_step,
                                 int n_tiles, int shard, int n_shards, Visit visit) {
+    for (int i = Layout::LOW + threadIdx.x; !rows.has_low_parts() && i < Layout::SIZE;
+         i += blockDim.x) {
+      buffers[0][i] = buffers[1][i] = {};
+    }
     if (shard < n_tiles) fetch(0, rows, metadata, shard, first_step);
     for (int tile = shard, buffer = 0; tile < n_tiles; tile += n_shards, buffer ^= 1) {
       await_fragments<BY>();

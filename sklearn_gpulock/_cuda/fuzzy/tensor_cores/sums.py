@@ -13,7 +13,7 @@ from ...runtime.compiler import Kernel, current_card
 from ...runtime.launch import WARP_SIZE, Launch, Struct, batches, ceil_div, even_size, round_up
 from ..base import NORMALIZERS, FuzzySums
 from ..precision import Precision
-from .split import SplitRows, as_split_scaling, recheck_ratio
+from .split import SplitRows, as_split_scaling, recheck_ratio, splits_exactly
 
 TILE_ROWS = 32
 # A shard sums at most this many tiles in float32 before they join a float64 mean.
@@ -37,7 +37,9 @@ class _SplitSums(FuzzySums):
         return np.float32(recheck_ratio(self._m))
 
     def _split_into_batches(self, most_rows: int) -> list[slice]:
-        rows, row_bytes = cast(DenseMatrix, self._rows), 64 * self._n_steps
+        rows = cast(DenseMatrix, self._rows)
+        are_exact = splits_exactly(rows, self._precision)
+        row_bytes = SplitPoints.point_bytes(rows.width, are_exact)
         self._keeps_copy = (
             not is_narrow(rows) or len(rows) * row_bytes <= rows.array.nbytes + _SPLIT_BYTES
         )
@@ -47,9 +49,6 @@ class _SplitSums(FuzzySums):
             self._scaling = copy.scaling
             return list(batches(len(rows), most_rows, TILE_POINTS))
         parts = list(batches(len(rows), min(most_rows, _SPLIT_BYTES // row_bytes), TILE_POINTS))
-        # The difference of two bytes has nine bits at most.
-        are_exact = rows.array.itemsize == 1 and rows.lengths is None
-        are_exact &= bool(np.isin(self._precision.scaling.origin, np.arange(-128, 256)).all())
         self._split_rows = SplitPoints(parts[0].stop, rows.shape[1], are_exact)
         self._scaling = as_split_scaling(self._precision)
         return parts

@@ -20,7 +20,25 @@ __device__ inline double value_at(double own, int place) {
   return found;
 }
 
-// A block per feature, and a thread per row. `results` has all medians, and then all spreads.
+struct Median {
+  double value;
+  int count;
+};
+
+// That of the first `size` threads' magnitudes that are above 0. The others pass infinity.
+__device__ inline Median median_above_zero(double own, int size) {
+  const int count = __syncthreads_count(threadIdx.x < size && own != 0);
+  return {value_at(own, size - 1 - count / 2), count};
+}
+
+// A row's radius is its largest distance from the origin along a feature. All starts as zeros.
+struct Radii {
+  double typical;
+  unsigned finished_blocks;
+  long long of_row[SAMPLE_SIZE];  // as magnitudes
+};
+
+// A block per feature, and a thread per row. `results` has all medians, all spreads and the Radii.
 template <typename Element>
 __device__ void describe_sample(Block<SAMPLE_SIZE> block, Rows<Element> rows, const Index* chosen,
                                 Index size, int fewest_deviations, double* results) {
@@ -31,9 +49,20 @@ __device__ void describe_sample(Block<SAMPLE_SIZE> block, Rows<Element> rows, co
   RealOf<Element> rounded;
   store_rounded(&rounded, fabs(value - median));
   const double gap = widen(rounded);
-  const int n_deviations = __syncthreads_count(exists && gap != 0);
-  const double spread = value_at(gap, size - 1 - n_deviations / 2);
-  if (threadIdx.x > 0) return;
-  results[block.x] = median;
-  results[block.grid.x + block.x] = n_deviations < fewest_deviations ? 0 : spread;
+  Radii& radii = *reinterpret_cast<Radii*>(results + 2 * Index(block.grid.x));
+  atomicMax(radii.of_row + threadIdx.x, magnitude_of(gap));
+  __threadfence();  // the maxima must be visible before this block counts as finished
+  const Median spread = median_above_zero(gap, size);
+
+  bool is_last = false;
+  if (threadIdx.x == 0) {
+    results[block.x] = median;
+    results[block.grid.x + block.x] = spread.count < fewest_deviations ? 0 : spread.value;
+    is_last = atomicInc(&radii.finished_blocks, block.grid.x) == block.grid.x - 1;
+    __threadfence();
+  }
+  if (!__syncthreads_or(is_last)) return;
+  const double radius = __longlong_as_double(__ldcg(radii.of_row + threadIdx.x));
+  const double typical = median_above_zero(radius, size).value;
+  if (threadIdx.x == 0) radii.typical = typical;
 }
