@@ -23,6 +23,7 @@ from workloads import Shape, first_centers, mixture
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
 from sklearn_gpulock._algorithms.objectives import HARD, FuzzyObjective
 from sklearn_gpulock._core.strategies import STRATEGIES
+from sklearn_gpulock._cuda.runtime import compiler
 from sklearn_gpulock._execution.machine import describe_problem, this_machine
 from sklearn_gpulock._planning import plan
 
@@ -118,11 +119,13 @@ def model_for(case, starts, **choice):
 
 
 def least_seconds(model, X, most_repeats=5):
+    """A fit that had to load a kernel, and perhaps to compile it, does not count."""
     times = []
     while len(times) < most_repeats and sum(times) < SECONDS_EACH * (10 if len(times) < 2 else 1):
-        start = time.perf_counter()
-        model.fit(X)
-        times.append(time.perf_counter() - start)
+        with mock.patch.object(compiler, "_load_entry", wraps=compiler._load_entry) as load_entry:
+            start = time.perf_counter()
+            model.fit(X)
+            times += [] if load_entry.called else [time.perf_counter() - start]
     return min(times)
 
 
