@@ -105,8 +105,7 @@ class Grid:
         """Return the means in float64, with zeros for the clusters that are not used."""
         means: Floats
         if self.n_words == 1 and self.dtype == np.float32:  # the last bits would never show
-            means = totals[:, 0, :-1].astype(np.float64)
-            means /= np.where(is_used, totals[:, 0, -1], np.inf)[:, np.newaxis]
+            means = totals[:, 0, :-1] / np.where(is_used, totals[:, 0, -1], np.inf)[:, np.newaxis]
             means *= 2.0**self.digit_bits / self.scales[:-1]
         else:
             means = np.zeros((len(totals), len(self.scales) - 1))

@@ -45,10 +45,15 @@ __device__ void add_weighted_digits(Word (&sums)[WORDS], double value, double we
   add_digits(sums, product.low, digit_base);
 }
 
+// Negating the exponent takes a fraction of the registers and the time of a division.
+__device__ inline double inverse_of_power_of_two(double power) {
+  return __hiloint2double(0x7fe00000 - __double2hiint(power), 0);
+}
+
 __device__ inline Pair join_words(const Word* words, int n_words, int stride, double digit_base) {
   Pair sum{0, 0};
   double unit = 1;
-  for (int index = 0; index < n_words; ++index, unit /= digit_base) {
+  for (int index = 0; index < n_words; ++index, unit *= inverse_of_power_of_two(digit_base)) {
     const long long word = words[index * stride], lower_half = word & 0xffffffffll;
     const long long halves[2] = {word - lower_half, lower_half};
     for (const long long half : halves) {

@@ -192,6 +192,17 @@ __device__ inline void start_copy(uint4* shared, const uint4* global) {
 #endif
 }
 
+// What does not exist is not read, and arrives as zeros.
+__device__ inline void start_copy(uint4* shared, const uint4* global, bool exists) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(exists ? 16 : 0)
+               : "memory");
+#else
+  *shared = exists ? *global : uint4{};
+#endif
+}
+
 // Waits for this thread's copies only. A barrier must follow before others read them.
 __device__ inline void finish_copies() {
 #if __CUDA_ARCH__ >= 800

@@ -43,8 +43,9 @@ __device__ void update_centers(Block<> block, const Word* totals, int n_words, G
           is_plain ? static_cast<long long>(words[feature]) / weight.high
                    : divide_closely(
                          join_words(words + feature, n_words, n_columns, grid.digit_base), weight);
+      const double unit = grid.scales[n_features] * inverse_of_power_of_two(grid.scales[feature]);
       T mean;
-      store_rounded(&mean, quotient * (grid.scales[n_features] / grid.scales[feature]));
+      store_rounded(&mean, quotient * unit);
       return mean;
     };
     double length = weight.high != 0;

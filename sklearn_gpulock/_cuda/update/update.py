@@ -10,7 +10,7 @@ from ..._core.arrays import Array, DeviceArray
 from ..._core.protocols import Fit
 from ..rows.matrix import as_rows
 from ..runtime.compiler import Kernel
-from ..runtime.launch import WARP_SIZE, Launch, Struct, round_up
+from ..runtime.launch import WARP_SIZE, Launch, Struct, even_size, round_up
 from ..runtime.set_axis import share_of
 from ..runtime.transfer import download, upload
 
@@ -74,7 +74,7 @@ class CenterBuffers:
         following = self.centers[(index + 1) % len(self.centers)]
         rules = Struct("diiP", fit.threshold, most, statistics.is_spherical, log2_units)
         kernel = Kernel.of("update/update.cu", "update_centers", current.dtype)
-        threads = min(_THREADS, round_up(current.shape[1], WARP_SIZE))
+        threads = round_up(even_size(current.shape[1], _THREADS), WARP_SIZE)
         inputs = (totals, statistics.grid.n_words, grid, as_rows(current))
         outputs = (following, weights)
         return Launch(kernel, len(shifts), threads, *inputs, *outputs, rules, shifts, progress)

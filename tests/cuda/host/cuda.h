@@ -26,6 +26,8 @@ double __fma_rn(double, double, double);
 long long __double2ll_rn(double);
 float __uint_as_float(unsigned);
 long long __double_as_longlong(double);
+int __double2hiint(double);
+double __hiloint2double(int, int);
 int __popc(unsigned);
 int __ffs(int);
 int __clz(int);

@@ -14,17 +14,14 @@ using Operand = SharedSplit<TILE, DEPTH>;
 __device__ inline void start_operand(uint4* shared, const SplitPoints& points, int tile,
                                      int first_step) {
   static_assert(DEPTH * SPLIT_SIZE == THREADS, "the block copies one group's steps at a time");
-  const int step = threadIdx.x / SPLIT_SIZE, unit = threadIdx.x % SPLIT_SIZE;
-  const uint4* source = points.fragment(Index(tile) * GROUPS, first_step + step) + unit;
-  const bool exists = first_step + step < points.n_steps && unit < points.fragment_size;
+  const unsigned step = threadIdx.x / SPLIT_SIZE, unit = threadIdx.x % SPLIT_SIZE;
+  const unsigned stride = points.n_steps * points.fragment_size;
+  const unsigned offset = (first_step + step) * points.fragment_size + unit;
+  const uint4* source = points.fragment(Index(tile) * GROUPS, 0) + offset;
+  const bool exists = offset < stride && unit < points.fragment_size;
 #pragma unroll
-  for (int group = 0; group < GROUPS; ++group) {
-    uint4* target = shared + Operand::at(group, step, unit);
-    if (exists) {
-      start_copy(target, source + group * points.n_steps * points.fragment_size);
-    } else {
-      *target = {};
-    }
+  for (int group = 0; group < GROUPS; ++group, source += stride) {
+    start_copy(shared + Operand::at(group, step, unit), source, exists);
   }
 }
 
