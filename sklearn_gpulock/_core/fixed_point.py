@@ -126,8 +126,10 @@ class Grid:
             weight, weight_low = (part[clusters] for part in self._join(weights))
             quotient = high / weight
             # One correction in twice the precision, so that equal rows get their own value back.
-            product, error = _two_product(quotient, weight)
-            quotient += ((((high - product) - error) + low) - quotient * weight_low) / weight
+            # Where float64 holds both totals, as it does for whole numbers, it changes nothing.
+            if np.count_nonzero(low) or np.count_nonzero(weight_low):
+                product, error = _two_product(quotient, weight)
+                quotient += ((((high - product) - error) + low) - quotient * weight_low) / weight
         return (quotient * (2.0**self.digit_bits / scales)).astype(self.dtype)
 
     def _split(self, value: Floats, words: list[Words] | None = None) -> list[Words]:
