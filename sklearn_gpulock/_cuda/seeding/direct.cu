@@ -83,7 +83,8 @@ __device__ void add_fours(Distance (&distances)[ROWS][SLOTS], const Rows<Element
 // It takes ROWS rows at a time, or it would wait on the loads of the slots.
 template <int ROWS, typename Element, int SLOTS>
 __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, int segment,
-                              const Slots& slots, int center, const SamplingWeights& sampling) {
+                              int next_segment, const Slots& slots, int center,
+                              const SamplingWeights& sampling) {
   static_assert(SLOTS % 2 == 0, "slots are read in pairs");
   constexpr int FOURS = 8 / ROWS;
   const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
@@ -96,6 +97,13 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
     for (int r = 0; r < ROWS; ++r) {
       own[r] = min(first + r * (SEGMENT_MULTIPLE / ROWS), end - 1);
       known[r] = center == 0 ? sampling.cap : sampling.closest[own[r]];
+    }
+    const Index following = first - threadIdx.x + SEGMENT_MULTIPLE;
+    const Index ahead =
+        (following < end ? following : next_segment * sampling.segment_rows) + threadIdx.x * ROWS;
+    if (ahead < rows.n_rows) {  // too few warps are resident to hide the next loads
+      prefetch(sampling.closest + ahead);
+      rows.prefetch_short(ahead);
     }
     int feature = 0;
     if (rows.is_aligned) {
@@ -139,7 +147,7 @@ __device__ void weigh_candidates(
   if (center < 0 || center >= slots.n_centers) return;
   for (int segment = block.x; segment < sampling.n_segments; segment += block.grid.x) {
     double left[SLOTS] = {};
-    weigh_segment<ROWS>(left, rows, segment, slots, center, sampling);
+    weigh_segment<ROWS>(left, rows, segment, segment + block.grid.x, slots, center, sampling);
     // As `across_block` does, with one pair of barriers for all slots.
 #pragma unroll
     for (int slot = 1; slot < SLOTS; ++slot) left[slot] = across_lanes(left[slot], Sum());
