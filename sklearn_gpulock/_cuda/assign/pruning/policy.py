@@ -34,7 +34,8 @@ class Pruning:
         # As shares of a full sweep. Gathering and bounding show less beside long products.
         self._fixed_cost = self._n_movers / n_clusters + _BOUNDS_WORK / _row_work(centers[0])
         self._listed_cost = 1.03 if full.shape.is_chunked else 1.25
-        self._next_decision = 4 if self._n_movers else 24
+        # The more the movers cost, the more rows must have settled before pruning can pay.
+        self._next_decision = 24 if not self._n_movers else 4 if self._fixed_cost < 1 / 6 else 7
         self._assigner: PrunedAssigner | None = None
         self.active: PrunedAssigner | None = None
 
