@@ -51,7 +51,8 @@ def absorb_batch(
         )
     # A step from the heavier side cancels nothing, and is exactly 0 between equal means.
     is_outweighed = is_used & ~(new_share < old_share)
-    means = np.add(_scaled(centers, history.lengths), history.remainders, dtype=np.float64)
+    means = _scaled(centers, history.lengths).astype(np.float64)
+    means += history.remainders
     heavier, steps = batch.means[is_outweighed], np.subtract(batch.means, means, out=batch.means)
     steps *= np.where(is_outweighed, -old_share, np.where(is_used, new_share, 0))[:, np.newaxis]
     means[is_outweighed] = heavier

@@ -121,9 +121,10 @@ class CenterFitter(CallbackSupportMixin, ClusterMixin, BaseEstimator):
         results: list[Clustering] = []
         request = self._request(seeder, partial(self._deliver, X, results.append), 1, 0.0)
         self.plan_ = request.place(rows, dtype)
-        history = no_history(seeder.n_clusters)
         if centers is not None and hasattr(self, "_history"):
             history = history_for(centers, self._fitted_centers, History(*self._history))
+        else:
+            history = no_history(seeder.n_clusters)
         run_online_update(request, rows, weights, dtype, centers, history)
         self._warn_about_batch(results[0])
 

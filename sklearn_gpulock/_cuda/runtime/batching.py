@@ -24,6 +24,8 @@ class BatchLaunch(Launch):
 
 def merge(sequences: Sequence[list[Launch]]) -> list[Launch]:
     """Return launches that do the work of all the sequences, each in its own order."""
+    if len(sequences) == 1:
+        return sequences[0]
     stages = list(_stages(sequences))
     tables = [b"".join(run.descriptor for run in runs) if len(runs) > 1 else b"" for runs in stages]
     if not any(tables):

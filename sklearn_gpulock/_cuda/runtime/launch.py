@@ -102,7 +102,8 @@ class Launch:
         self.kernel, self.threads, self.shared_bytes = kernel, threads, shared_bytes
         self.grid = blocks if isinstance(blocks, tuple) else (blocks, 1)
         first = map(_of_first_set, arguments) if (axis := current_axis()) else arguments
-        self.descriptor = struct.pack("II", *self.grid) + b"".join(map(_pack, first))
+        parts = [each.packed if type(each) is Struct else _pack(each) for each in first]
+        self.descriptor = struct.pack("II", *self.grid) + b"".join(parts)
         self._arguments = arguments  # kept alive, as the descriptor points to their memory
         if axis is None:
             self._bind(kernel.load(), (*self.grid, 1), self.descriptor)
@@ -170,9 +171,7 @@ def _arrays_among(arguments: tuple[Any, ...]) -> list[tuple[int, str, Any]]:
 
 
 def _pack(argument: Any) -> bytes:
-    """Return an argument's bytes, padded to whole 64-bit words."""
-    if isinstance(argument, Struct):
-        return argument.packed
+    """Return a number or a pointer as a 64-bit word."""
     if isinstance(argument, int):
         return struct.pack("q", argument)  # its first half is the same number as an int
     if isinstance(argument, float):
