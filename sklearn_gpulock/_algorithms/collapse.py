@@ -5,7 +5,6 @@ import math
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 from sklearn.utils.extmath import row_norms
 
 from .._core.arrays import Array
@@ -18,8 +17,6 @@ _COINCIDING = 0.03
 # An m near 1 makes memberships tell nearer centres apart, so it is at most this times m - 1.
 _COINCIDING_PER_M = 0.25
 _CENTERS_AT_A_TIME, _SAMPLE_SIZE = 256, 1024
-# Up to so many terms, measuring all pairs is the quickest way to see that none is close.
-_LITTLE_WORK = 2**16
 
 
 def coinciding_centers(data: Dataset, result: Clustering, m: float) -> list[Array]:
@@ -29,9 +26,6 @@ def coinciding_centers(data: Dataset, result: Clustering, m: float) -> list[Arra
     # The inertia, unlike the variance, leaves out the rows of weight 0.
     limit = fraction * math.sqrt(result.quality().inertia / result.total_weight)
     if len(centers) == 1 or not limit > 0:
-        return []
-    is_little = len(centers) * centers.size <= _LITTLE_WORK
-    if is_little and np.count_nonzero(cdist(centers, centers) < 2 * limit) == len(centers):
         return []
     if np.square(centers - centers.mean(axis=0)).sum(axis=1).max() < limit**2:
         return [np.arange(len(centers))]
