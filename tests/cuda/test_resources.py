@@ -1,5 +1,9 @@
 """What a job takes from the GPU and the process, and that it gives it back."""
 
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -168,3 +172,32 @@ def test_a_fit_loads_no_cuda_library_but_nvrtc():
     """
     loaded = run_python(code).split()
     assert {name for name in loaded if name.startswith("libcu")} - {"libcudart"} == {"libcuda"}
+
+
+def test_threads_that_load_one_kernel_together_can_both_launch_it(monkeypatch):
+    import cupy
+
+    from sklearn_gpulock._cuda.runtime import compile_ahead, compiler
+    from sklearn_gpulock._cuda.runtime.launch import Launch
+
+    both_missed, binary = Barrier(2, timeout=60), compile_ahead.binary
+
+    def binary_once_both_missed(*key):
+        both_missed.wait()
+        return binary(*key)
+
+    def prepare(labels):
+        with cupy.cuda.Device(0):
+            narrow, wide = cupy.asarray(labels), cupy.empty(len(labels), np.int32)
+            kernel = compiler.Kernel.of("assign/relabel.cu", "widen_labels")
+            return Launch(kernel, 1, 32, narrow, len(labels), wide), wide
+
+    monkeypatch.setattr(compile_ahead, "binary", binary_once_both_missed)
+    compiler._load.cache_clear()
+    labels = np.arange(64, dtype=np.uint8).reshape(2, 32)
+    with ThreadPoolExecutor(2) as threads:
+        prepared = list(threads.map(prepare, labels))
+    gc.collect()
+    for (launch, wide), expected in zip(prepared, labels, strict=True):
+        launch()
+        assert_array_equal(wide.get(), expected)

@@ -10,6 +10,9 @@ from . import compile_ahead, nvrtc
 from .set_axis import share_of
 
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "uint8": "unsigned char"}
+# Threads that miss a cache together each load the kernel, and the cache keeps only one. Launches
+# hold just an address, so all must stay loaded.
+_loaded_functions: list[Any] = []
 
 
 class Card(NamedTuple):
@@ -134,6 +137,7 @@ def _load_entry(kernel: Kernel, entry: str, gpu: int) -> Entry:
     module, driver = cupy.cuda.Module(), cupy.cuda.driver
     module.load(binary.image)
     function = module.get_function(binary.symbols[0])  # which keeps the module loaded
+    _loaded_functions.append(function)
     threads = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function.ptr)
     static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function.ptr)
     # Set once to the most, so that fits in different threads never disagree about it.
