@@ -93,7 +93,7 @@ class Labeller:
             return False
         screening = n_clusters * (self.rows.width + _SCORE_COST)
         # Their many short calls hold the GIL, so they cost more among many threads.
-        renewing = screening + _RENEWAL_COST * max(self.workers.n_threads // 4, 1)
+        renewing = screening + _RENEWAL_COST * max(self.workers.n_threads // 2, 1)
         return _STALE_PER_MOVING * math.sqrt(self._moving_share) * renewing < screening
 
     def _label_clear_rows(self, screen: Screen, n_clusters: int, labels: Array) -> Array:
