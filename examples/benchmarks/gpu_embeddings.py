@@ -33,7 +33,7 @@ def narrow_rows():
         *("flashlib on fp16", "Speed-up", "MB beyond fp16 X"),
     )
     for name, n_clusters in (("sentences", 1024), ("sentences", 8192), ("tokens", 2048)):
-        X, repeats = tensor(name), 1 if name == "tokens" else 5
+        X, repeats = tensor(name), 3 if name == "tokens" else 5
         bytes_ = (X * (127 / X.abs().max())).round_().to(torch.int8)
         fits = [
             fit_of(each, n_clusters, ITERATIONS) for each in (X, X.half(), X.bfloat16(), bytes_)
