@@ -37,7 +37,7 @@ def gather_statistics(data: Dataset, significant_bits: int = 53) -> DataStatisti
 
 def describe_on_host(data: Dataset, rows: Array) -> Description:
     sample = Sample(data.take(rows))
-    summary = data.summarize(np.where(np.isfinite(sample.origin), sample.origin, 0))()
+    summary = data.summarize(np.where(np.isfinite(sample.origin), sample.origin, 0))
     return Description(sample.scaling(), sample.spread(), summary)
 
 
@@ -95,4 +95,4 @@ def _prepare_to_label(data: Dataset, centers: Array, scaling: Scaling, max_abs: 
 
 def _check_max_abs(data: Dataset, scaling: Scaling, max_abs: float) -> None:
     if not is_usable(max_abs, *data.shape):
-        check_values(data.summarize(scaling.origin)().largest, data.shape[0])
+        check_values(data.summarize(scaling.origin).largest, data.shape[0])

@@ -41,11 +41,10 @@ class BlockDataset:
     def take(self, rows: Array) -> Any:
         return self.search.take(rows)
 
-    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
-        summaries = self._blocks.gather(partial(wait_for, methodcaller("summarize", origin)))
+    def summarize(self, origin: Array) -> FeatureSummary:
+        summaries = self._blocks.gather(methodcaller("summarize", origin))
         with np.errstate(all="ignore"):  # `check_values` names the cause afterwards
-            summary = reduce(FeatureSummary.merged, summaries)
-        return lambda: summary
+            return reduce(FeatureSummary.merged, summaries)
 
     def summarize_positive(self, origin: Array) -> FeatureSummary:
         summaries = self._blocks.gather(methodcaller("summarize_positive", origin))

@@ -35,7 +35,7 @@ class Dataset(Protocol):
     def take(self, rows: Array) -> Any:
         """Copy some rows to the host: as CSR if they are sparse, else as NumPy."""
 
-    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
+    def summarize(self, origin: Array) -> FeatureSummary:
         """Pass over all rows. NaN and infinity show in the result, unannounced."""
 
     def describe(self, sample: Array) -> Description:

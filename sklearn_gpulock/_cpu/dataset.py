@@ -52,8 +52,8 @@ class CpuDataset:
 
     describe = describe_on_host
 
-    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
-        return partial(self._fold_summaries, partial(self._rows.summarize, origin=origin))
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return self._fold_summaries(partial(self._rows.summarize, origin=origin))
 
     def summarize_positive(self, origin: Array) -> FeatureSummary:
         def of_part(part: slice) -> FeatureSummary:

@@ -1,6 +1,5 @@
 """Reads single rows and statistics, which dense and sparse rows do in different ways."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -22,7 +21,6 @@ class DenseReader:
 
     def __init__(self, rows: DenseMatrix, on_host: Any) -> None:
         self.rows, self._on_host = rows, on_host
-        self.summarize = partial(statistics.summarize, rows)
         self.max_abs = partial(statistics.max_abs, rows)
         self.gather = partial(statistics.gather_rows, rows)
         """Copies some rows into a dense array on the GPU."""
@@ -35,6 +33,9 @@ class DenseReader:
     def subset(self, rows: Array) -> DenseMatrix:
         return DenseMatrix(self.gather(rows))
 
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return statistics.summarize(self.rows, origin)()
+
     def summarize_rows(self, rows: Array, origin: Array) -> FeatureSummary:
         return statistics.summarize(self.subset(rows), origin)()
 
@@ -44,8 +45,8 @@ class SparseReader:
         self.rows, self._is_spherical = rows, is_spherical
         self.max_abs = partial(statistics.max_abs_of_values, rows.values)
 
-    def summarize(self, origin: Array) -> Callable[[], FeatureSummary]:
-        return partial(statistics.summarize_sparse, self.rows, origin)
+    def summarize(self, origin: Array) -> FeatureSummary:
+        return statistics.summarize_sparse(self.rows, origin)
 
     def take(self, rows: Array) -> Any:
         taken, dtype = sparse.csr_array(self.rows.host[rows]), self.rows.dtype
