@@ -1,5 +1,6 @@
 // Describes a sample of the rows, to the bits of Sample in _core/scaling.py.
 #include "rows/rows.cuh"
+#include "runtime/last_block.cuh"
 #include "runtime/ptx.cuh"
 #include "runtime/warp.cuh"
 
@@ -54,14 +55,11 @@ __device__ void describe_sample(Block<SAMPLE_SIZE> block, Rows<Element> rows, co
   __threadfence();  // the maxima must be visible before this block counts as finished
   const Median spread = median_above_zero(gap, size);
 
-  bool is_last = false;
   if (threadIdx.x == 0) {
     results[block.x] = median;
     results[block.grid.x + block.x] = spread.count < fewest_deviations ? 0 : spread.value;
-    is_last = atomicInc(&radii.finished_blocks, block.grid.x) == block.grid.x - 1;
-    __threadfence();
   }
-  if (!__syncthreads_or(is_last)) return;
+  if (!is_last_to_finish(&radii.finished_blocks, block.grid.x)) return;
   const double radius = __longlong_as_double(__ldcg(radii.of_row + threadIdx.x));
   const double typical = median_above_zero(radius, size).value;
   if (threadIdx.x == 0) radii.typical = typical;

@@ -2,6 +2,7 @@
 #include "accumulate/fixed_point.cuh"
 #include "rows/length.cuh"
 #include "rows/rows.cuh"
+#include "runtime/last_block.cuh"
 #include "runtime/progress.cuh"
 #include "runtime/ptx.cuh"
 
@@ -73,15 +74,9 @@ __device__ void update_centers(Block<> block, const Word* totals, int n_words, G
   }
   shift = across_block(shift, Sum());
 
-  // The last block to finish adds the shifts, in a fixed order. It waits for nobody.
-  bool is_last = false;
-  if (threadIdx.x == 0) {
-    block_shifts[block.x] = shift;
-    __threadfence();  // the shift must be visible before this block counts as finished
-    is_last = atomicInc(&progress->finished_blocks, block.grid.x - 1) == block.grid.x - 1;
-    __threadfence();
-  }
-  if (!__syncthreads_or(is_last)) return;
+  // The last block to finish adds the shifts, in a fixed order.
+  if (threadIdx.x == 0) block_shifts[block.x] = shift;
+  if (!is_last_to_finish(&progress->finished_blocks, block.grid.x)) return;
   shift = 0;
   for (int i = threadIdx.x; i < block.grid.x; i += blockDim.x) shift += __ldcg(block_shifts + i);
   shift = across_block(shift, Sum());
