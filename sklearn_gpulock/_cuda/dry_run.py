@@ -25,18 +25,19 @@ def dry_run(data: Dataset, fit: Fit, init: str | None) -> None:
         twin = CudaDataset(copy(rows), None, data.weights.values, is_spherical=False)
         scaling, twin.spread = fit.statistics.scaling, data.spread
         twin.set_scaling(scaling, fit.statistics.max_abs)
-        twin.take(np.arange(1))
+        twin.take(np.arange(1))  # as seeding and relocation do
+        centers = np.tile(scaling.origin, (fit.n_clusters, 1))
+        # The iterations' kernels take longest to compile, so they must not queue for a core.
+        for stage in filter(None, (fit, fit.objective.warm_up(fit))):
+            (run,) = twin.start([Start(twin, stage, centers)]).runs
+            run.launches()
+            run.labels()
+            stage.objective.evaluate(twin, Clustering(centers, run.progress, 1.0), run)
         if init == "k-means++":
             draws = PlusPlusDraws.of(
                 fit.n_clusters, np.random.RandomState(0), cap=cap_for(fit.objective)
             )
             twin.kmeans_plusplus([GreedyStart(0, draws.further)])
-        centers = np.tile(scaling.origin, (fit.n_clusters, 1))
-        for stage in filter(None, (fit.objective.warm_up(fit), fit)):
-            (run,) = twin.start([Start(twin, stage, centers)]).runs
-            run.launches()
-            run.labels()
-            stage.objective.evaluate(twin, Clustering(centers, run.progress, 1.0), run)
         if fit.objective.stores_distances:  # its centres may collapse
             twin.set_scaling(scaling._replace(is_collapsed=True), fit.statistics.max_abs)
             twin.search.nearest(centers)

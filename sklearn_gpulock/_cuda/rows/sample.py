@@ -7,6 +7,7 @@ import numpy as np
 from ..._core.arrays import Array, DeviceArray
 from ..._core.scaling import FEWEST_DEVIATIONS, SAMPLE_SIZE, scaling_at
 from ..._core.statistics import Description, FeatureSummary
+from ..runtime.compile_ahead import compiling_ahead
 from ..runtime.compiler import Kernel
 from ..runtime.launch import Launch, filled
 from ..runtime.transfer import download, to_current_gpu
@@ -19,9 +20,14 @@ _RADII_WORDS = 2 + SAMPLE_SIZE
 def describe(rows: DenseMatrix, chosen: Array) -> Description:
     """Implement `Dataset.describe`. The origin stays on the GPU, so one copy is waited for."""
     n_summed = len(FeatureSummary._fields) * rows.width
-    results = _queue(rows, to_current_gpu(chosen, np.int64), len(chosen), n_summed)
-    queue_summary(rows, results, results[-n_summed:])
-    found = download(results)
+
+    def queue() -> DeviceArray:
+        results = _queue(rows, to_current_gpu(chosen, np.int64), len(chosen), n_summed)
+        queue_summary(rows, results, results[-n_summed:])
+        return results
+
+    with compiling_ahead(queue):
+        found = download(queue())
     origin, spread, radius = _read(rows, found)
     return Description(scaling_at(origin, radius), spread, read_summary(found[-n_summed:]))
 

@@ -18,7 +18,7 @@ from .nvrtc import Binary
 
 @dataclass
 class _Job:
-    dry_run: Callable[[], None]
+    dry_run: Callable[[], object]
     pool: ThreadPoolExecutor | None = None
     is_dry: bool = False
     started: dict[tuple[str, str, str], Future[Binary]] = field(default_factory=dict)
@@ -28,7 +28,7 @@ _job: ContextVar[_Job | None] = ContextVar("job", default=None)
 
 
 @contextmanager
-def compiling_ahead(dry_run: Callable[[], None]) -> Iterator[None]:
+def compiling_ahead(dry_run: Callable[[], object]) -> Iterator[None]:
     """`dry_run` is called at the first miss, if any. It must leave the job's own state alone."""
     token = _job.set(job := _Job(dry_run))
     try:

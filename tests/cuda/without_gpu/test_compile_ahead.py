@@ -42,10 +42,10 @@ def results():
         return process.submit(fit_twice_from_empty_caches).result()
 
 
-def test_only_the_statistics_are_compiled_one_by_one(results):
+def test_no_kernel_is_compiled_alone_or_twice(results):
     for first, _, compiled in results:
-        waited_for = {file for file, _, thread in compiled if thread == "MainThread"}
-        assert waited_for == {"rows/sample.cu", "rows/statistics.cu"}, first.job
+        assert compiled
+        assert not [entry for _, entry, thread in compiled if thread == "MainThread"], first.job
         assert len({entry for _, entry, _ in compiled}) == len(compiled)
 
 
