@@ -22,6 +22,8 @@ from .screen import LARGEST_ERROR, relative_error, underflow_error
 
 # Beyond these, the screen's faster arithmetic pays for its copy of the centres.
 _MOST_ROWS, _MOST_VALUES = 32, 2**20
+# From so many features on, BLAS's wider instructions pay for a call of it for each centre.
+_LONG_ROW = 256
 
 
 def are_few(n_rows: int, centers: Array) -> bool:
@@ -40,7 +42,7 @@ def label_few_rows(rows: Any, centers: Array, dtype: Any, is_spherical: bool) ->
     with np.errstate(all="ignore"):
         block = as_dense(rows).astype(dtype, copy=False)
         block = unit_rows(block, dtype) if is_spherical else block
-        norms, center_norms = (np.einsum("ij,ij->i", each, each) for each in (block, centers))
+        norms, center_norms = _squared_norms(block), _squared_norms(centers)
         is_in_range = norms.max() <= largest_norm and center_norms.max() <= largest_norm
         if not is_in_range or error >= LARGEST_ERROR:
             return None
@@ -63,6 +65,12 @@ def label_few_rows(rows: Any, centers: Array, dtype: Any, is_spherical: bool) ->
                 numbers = candidates[row].nonzero()[0]
                 labels[row] = _nearest(block[row], centers, numbers, error, underflow)
     return labels
+
+
+def _squared_norms(rows: Array) -> Array:
+    if rows.shape[1] < _LONG_ROW:
+        return np.einsum("ij,ij->i", rows, rows)
+    return (rows[:, np.newaxis] @ rows[..., np.newaxis]).ravel()
 
 
 def _nearest(row: Array, centers: Array, numbers: Array, error: float, underflow: float) -> int:

@@ -83,18 +83,24 @@ def _is_narrow(rows: Matrix, n_clusters: int) -> bool:
     return n_features < 6 or (n_features <= 32 and n_features * n_clusters <= most_products)
 
 
+def can_label_unchecked(rows: Matrix, scaling: Scaling, n_clusters: int) -> bool:
+    if not isinstance(rows, DenseMatrix):
+        return False
+    if _is_narrow(rows, n_clusters):
+        return True
+    shape = ScreenShape.choose(rows.width, n_clusters, current_card().has_warpgroups)
+    return not (shape.is_chunked or scaling.is_collapsed) and is_aligned(rows.array)
+
+
 def label_unchecked_rows(rows: Matrix, scaling: Scaling, centers: Array) -> DeviceArray | None:
     """Implement `CenterSearch.nearest_in_one_pass`, by kernels that flag rows they cannot serve."""
-    if not isinstance(rows, DenseMatrix):
-        return None
     assigner: Assigner
+    bad_input = new_records()
     if _is_narrow(rows, len(centers)):
-        assigner = NarrowAssigner(rows, as_scaling(scaling), bad_input := new_records())
+        assigner = NarrowAssigner(rows, as_scaling(scaling), bad_input)
     else:
         shape = ScreenShape.choose(rows.width, len(centers), current_card().has_warpgroups)
-        if shape.is_chunked or scaling.is_collapsed or not is_aligned(rows.array):
-            return None
-        unchecked = UncheckedRows(rows, scaling, shape.chunk_steps, bad_input := new_records())
+        unchecked = UncheckedRows(rows, scaling, shape.chunk_steps, bad_input)
         assigner = ScreenAssigner(unchecked, shape, len(centers))
     labels = label_rows(assigner, to_current_gpu(centers), len(rows))
     return None if is_flagged(bad_input) else labels

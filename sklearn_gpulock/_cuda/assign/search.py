@@ -12,7 +12,7 @@ from ..rows.normalize import label_zero_rows
 from ..rows.readers import RowReader
 from ..rows.weights import DeviceWeights
 from ..runtime.transfer import download, to_current_gpu
-from .assigners import Assigner, Assigners, label_rows, label_unchecked_rows
+from .assigners import Assigner, Assigners, can_label_unchecked, label_rows, label_unchecked_rows
 from .bands import label_by_bands
 from .screen.labelling import ScreenAssigner
 from .several.select import are_crowded, several_nearest
@@ -42,9 +42,12 @@ class CudaSearch:
         )
 
     def nearest_in_one_pass(self, centers: Array) -> DeviceArray | None:
-        if are_crowded(self.rows, centers, self.scaling):
+        rows, scaling = self.rows, self.scaling
+        if not can_label_unchecked(rows, scaling, len(centers)) or are_crowded(
+            rows, centers, scaling
+        ):
             return None
-        labels = label_unchecked_rows(self.rows, self.scaling, centers)
+        labels = label_unchecked_rows(rows, scaling, centers)
         return None if labels is None else self._relabel_zero_rows(labels)
 
     def several_nearest(

@@ -1,6 +1,7 @@
 """Generated shapes, dtypes, offsets, weights and near-ties, against the float64 reference."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -53,6 +54,15 @@ def test_predict_on_a_few_rows(device, problem, n_rows, dtype, store):
     X = (X[:n_rows] * np.array([1 + 2.0**-30])).astype(dtype)  # which float32 cannot hold
     model = with_centers(centers, device)
     assert_array_equal(model.predict(store(X)), reference.labels(X, centers))
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_predict_on_one_long_row(dtype, offset):
+    """Each row is halfway between two centres, but for rounding."""
+    centers = (offset + np.random.default_rng(0).normal(size=(40, 300))).astype(dtype)
+    X, model = (centers[:20] + centers[20:]) / 2, with_centers(centers, "cpu")
+    labels = np.concatenate([model.predict(row[np.newaxis]) for row in X])
+    assert_array_equal(labels, reference.labels(X, centers))
 
 
 @settings(max_examples=25)
