@@ -150,6 +150,7 @@ INSTANCES = {
     ],
     "rows/statistics.cu": [
         *for_reals("take_rows<{}>", "summarize_shards<{}>", "find_max_abs<{}>"),
+        "find_max_abs<Widened<Bfloat16, float>>",
         "join_summaries",
     ],
     "rows/statistics_sparse.cu": [

@@ -54,6 +54,17 @@ def test_nan_is_refused(device, name):
         KMeansLock(3, device=device).fit(X)
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+@pytest.mark.parametrize("row", [700, -1])
+def test_transform_refuses_what_is_not_finite(device, name, value, word, row):
+    X = narrow(name, 3)[1:]
+    model = with_centers(X[:3].astype(np.float64), device)
+    X[row, -1] = value
+    with pytest.raises(ValueError, match=word):
+        model.transform(X)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize(("strategy", "lock_type"), GUARDS)
 def test_every_strategy_with_weights(strategy, lock_type):

@@ -66,6 +66,11 @@ class DenseMatrix:
         """The same rows, if they are narrow, for kernels that compute in float32."""
         return DenseMatrix(self.array, np.dtype(np.float32), self.lengths)
 
+    @property
+    def narrowest_element(self) -> Any:
+        """The `Element` that reads the same values, in float32 if that holds each of them."""
+        return (self.as_float32 if is_plain_narrow(self) else self).element
+
     def __copy__(self) -> Self:
         """Share the array, but not `as_float32`: what runs derive from rows goes by identity."""
         return type(self)(self.array, self.dtype, self.lengths)

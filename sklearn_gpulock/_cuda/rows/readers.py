@@ -43,7 +43,7 @@ class DenseReader:
 class SparseReader:
     def __init__(self, rows: SparseMatrix, is_spherical: bool) -> None:
         self.rows, self._is_spherical = rows, is_spherical
-        self.max_abs = partial(statistics.max_abs_of_values, rows.values)
+        self.max_abs = partial(statistics.max_abs_of_values, rows.values, rows.values.dtype)
 
     def summarize(self, origin: Array) -> FeatureSummary:
         return statistics.summarize_sparse(self.rows, origin)

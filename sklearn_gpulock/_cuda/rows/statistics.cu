@@ -113,20 +113,22 @@ __device__ void join_summaries(Block<> block, const Summary* parts, int n_shards
 }
 
 // Raises `max_abs` to the largest magnitude of adjacent, aligned values; NaN if one is not finite.
-template <typename T>
-__device__ void find_max_abs(Block<THREADS> block, const T* values, Index n_values,
+template <typename Element, typename Stored = typename Rows<Element>::Stored>
+__device__ void find_max_abs(Block<THREADS> block, const Stored* values, Index n_values,
                              long long* max_abs) {
-  using Four = typename Rows<T>::Four;
+  using T = RealOf<Element>;
+  using Four = FourOf<Stored>;
   const Index first = Index(block.x) * THREADS + threadIdx.x, n_fours = n_values / 4;
   T largest = 0, poison = 0;  // a maximum would ignore NaN
-  const auto include = [&](T value) {
+  const auto include = [&](Stored stored) {
+    const T value = Format<Element>::read(stored);
     largest = max(largest, fabs(value));
     poison += 0 * value;
   };
 #pragma unroll 4
   for (Index i = first; i < n_fours; i += Index(block.grid.x) * THREADS) {
     const Four four = reinterpret_cast<const Four*>(values)[i];
-    for (const T value : four.values) include(value);
+    for (const Stored stored : four.values) include(stored);
   }
   if (4 * n_fours + first < n_values) include(values[4 * n_fours + first]);
   const long long of_block = across_block(magnitude_of(widen(largest + poison)), Largest());

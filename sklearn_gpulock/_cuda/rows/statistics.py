@@ -1,6 +1,7 @@
 """Launches `rows/statistics.cu` and `rows/statistics_sparse.cu`."""
 
 from collections.abc import Callable
+from typing import Any
 
 import cupy
 import numpy as np
@@ -10,7 +11,7 @@ from ..._core.statistics import FeatureSummary
 from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import WARP_SIZE, Launch, ceil_div, filled, round_up
 from ..runtime.transfer import download, to_current_gpu
-from .matrix import DenseMatrix, is_plain_narrow
+from .matrix import DenseMatrix
 from .sparse import SparseMatrix
 
 _THREADS = 256
@@ -45,8 +46,7 @@ def queue_summary(rows: DenseMatrix, origin: DeviceArray, joined: DeviceArray) -
     blocks = current_card().multiprocessors * _BLOCKS_PER_MULTIPROCESSOR
     n_shards = min(ceil_div(blocks, strips), ceil_div(n_rows, _THREADS // width))
     parts = cupy.empty((n_shards, len(joined)))
-    read = rows.as_float32 if is_plain_narrow(rows) else rows
-    kernel = Kernel.of("rows/statistics.cu", "summarize_shards", read.element)
+    kernel = Kernel.of("rows/statistics.cu", "summarize_shards", rows.narrowest_element)
     Launch(kernel, (strips, n_shards), _THREADS, rows.argument, origin, width, parts)()
     join = Kernel.of("rows/statistics.cu", "join_summaries")
     Launch(join, n_features, _THREADS, parts, n_shards, joined)()
@@ -80,14 +80,14 @@ def summarize_sparse(rows: SparseMatrix, origin: Array) -> FeatureSummary:
 def max_abs(rows: DenseMatrix) -> Callable[[], float]:
     values = rows.array
     is_whole = values.flags.c_contiguous or values.flags.f_contiguous
-    if is_whole and values.dtype == rows.dtype and values.data.ptr % 16 == 0:
-        return max_abs_of_values(values)
+    if is_whole and rows.lengths is None and values.data.ptr % 16 == 0:
+        return max_abs_of_values(values, rows.narrowest_element)
     wait = summarize(rows, np.zeros(rows.shape[1], rows.dtype))
     return lambda: float(wait().largest.max())
 
 
-def max_abs_of_values(values: DeviceArray) -> Callable[[], float]:
-    kernel = Kernel.of("rows/statistics.cu", "find_max_abs", values.dtype)
+def max_abs_of_values(values: DeviceArray, element: Any) -> Callable[[], float]:
+    kernel = Kernel.of("rows/statistics.cu", "find_max_abs", element)
     result = filled(1, np.float64)
     blocks = min(kernel.resident_blocks(_THREADS), values.size // (4 * _THREADS) + 1)
     Launch(kernel, blocks, _THREADS, values, values.size, result)()
