@@ -161,6 +161,13 @@ INSTANCES = {
         "reduce_normalizers<float, Square>",
         "distances_to_weights<Power>",
     ],
+    "distances/byte_rows.cu": [
+        "find_other_values<Widened<Half, float>>",
+        "split_into_digits",
+        "byte_distances<Widened<unsigned char, float>>",
+        "byte_distances<double>",
+        "narrow_byte_distances<Widened<signed char, float>, 3>",
+    ],
     "distances/transform.cu": [
         "write_distances<NarrowBatch<float, float, 3, 4>>",
         "all_distances<float, float, double, 16>",

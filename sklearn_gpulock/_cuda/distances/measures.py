@@ -12,6 +12,7 @@ from ..._core.scaling import Scaling
 from ..rows.matrix import Matrix, is_narrow
 from ..rows.weights import DeviceWeights
 from ..runtime.transfer import to_current_gpu
+from .byte_rows import byte_distances
 from .split.tables import split_distances
 from .transform import PLAIN, DistanceBatches
 
@@ -50,6 +51,8 @@ class CudaDistances(NamedTuple):
     def euclidean(self) -> DeviceArray:
         rows, centers = self.rows, self.centers
         table = split_distances(rows, centers, self.scaling.origin, self.max_abs, self.to_host)
+        if table is None and not self.is_spherical:
+            table = byte_distances(rows, centers, self.max_abs, self.to_host)
         if table is not None:
             return table
         return DistanceBatches(rows, to_current_gpu(centers), rows.dtype).distances(self.to_host)

@@ -57,6 +57,16 @@ def rows_per_distance_launch(rows: Matrix, n_clusters: int) -> int:
     return min(most, _MOST_WORK // (rows.width * n_clusters))
 
 
+def row_batches(
+    rows: Matrix, n_clusters: int, dtype: np.dtype[Any], is_staged: bool
+) -> list[slice]:
+    """Split the rows into launches. Staged distances, of `dtype`, are held beside the result."""
+    most_rows = rows_per_distance_launch(rows, n_clusters)
+    if is_staged:
+        most_rows = min(most_rows, _STAGED_BYTES // (n_clusters * dtype.itemsize))
+    return list(batches(len(rows), most_rows))
+
+
 def distance_launch(
     rows: Matrix, centers: Struct, out: DeviceArray, m: float = 2.0, progress: DeviceArray = None
 ) -> Launch:
@@ -140,10 +150,7 @@ class DistanceBatches:
         )
 
     def _batches(self, is_staged: bool) -> list[slice]:
-        most_rows = rows_per_distance_launch(self._rows, self._n_clusters)
-        if is_staged:
-            most_rows = min(most_rows, _STAGED_BYTES // (self._n_clusters * self._dtype.itemsize))
-        return list(batches(len(self._rows), most_rows))
+        return row_batches(self._rows, self._n_clusters, self._dtype, is_staged)
 
     def _blocks(self, kernel: Kernel, parts: list[slice], waves: int = 1) -> int:
         """Fill the GPU, as far as each thread then has a tile's worth of distances."""

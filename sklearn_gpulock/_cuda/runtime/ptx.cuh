@@ -113,6 +113,20 @@ __device__ inline float fma_within_unit(float a, float b, float c) {
   return a;
 }
 
+// ---- Integer products
+
+// Adds the squares of four int8 values. NVRTC 12.0 lacks __dp4a.
+__device__ inline int add_squares(unsigned bytes, int sum) {
+  asm("dp4a.s32.s32 %0, %1, %1, %0;" : "+r"(sum) : "r"(bytes));
+  return sum;
+}
+
+// a * b + c. For a constant b, the compiler would shift and add in more instructions.
+__device__ inline long long multiply_add_wide(int a, int b, long long c) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(c) : "r"(a), "r"(b));
+  return c;
+}
+
 // ---- Memory order
 
 template <Scope scope>
@@ -182,18 +196,8 @@ __device__ inline void add_release(unsigned* word, unsigned value) {
 
 // ---- Copies from global to shared memory, in the background where the card can
 
-__device__ inline void start_copy(uint4* shared, const uint4* global) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
-               "l"(global)
-               : "memory");
-#else
-  *shared = *global;
-#endif
-}
-
 // What does not exist is not read, and arrives as zeros.
-__device__ inline void start_copy(uint4* shared, const uint4* global, bool exists) {
+__device__ inline void start_copy(uint4* shared, const uint4* global, bool exists = true) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
                "l"(global), "r"(exists ? 16 : 0)

@@ -8,7 +8,6 @@
 #include "rows/rows.cuh"
 #include "runtime/fragments.cuh"
 
-constexpr int STEP_BYTES = 32;
 constexpr float LARGEST_DIGIT = 127, DIGIT_BASE = 128;
 // A tile's eight columns are the high and the low digits of four candidates.
 constexpr int TILE_SLOTS = 4;
