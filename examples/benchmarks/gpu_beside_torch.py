@@ -5,6 +5,7 @@ python examples/benchmarks/gpu_beside_torch.py
 
 import statistics
 import time
+from functools import partial
 
 import cupy
 import torch
@@ -17,10 +18,9 @@ from sklearn_gpulock import KMeansLock
 LEFT_FREE = 2**28
 
 
-def fill_with_tensors():
+def fill_with_tensors(n_pieces):
     cupy.get_default_memory_pool().free_all_blocks()
     torch.cuda.empty_cache()
-    n_pieces = 64
     size = (torch.cuda.mem_get_info()[0] - LEFT_FREE) // n_pieces // 2**21 * 2**21
     return [torch.empty(size, dtype=torch.uint8, device="cuda") for _ in range(n_pieces)]
 
@@ -42,9 +42,11 @@ if __name__ == "__main__":
 
     print_header("PyTorch holds", "The next fit, ms", "Later fits, ms")
     fit()
-    empty_pool = cupy.get_default_memory_pool().free_all_blocks
-    for held, prepare in (("nothing", empty_pool), ("the rest in its cache", fill_with_tensors)):
+    cases = {"nothing": cupy.get_default_memory_pool().free_all_blocks}
+    for n_pieces in (16, 128, 512):
+        cases[f"the rest in its cache, as {n_pieces} blocks"] = partial(fill_with_tensors, n_pieces)
+    for held, prepare in cases.items():
         print_row(held, statistics.median(next_ms(prepare, fit) for _ in range(5)), median_ms(fit))
-    tensors = fill_with_tensors()
+    tensors = fill_with_tensors(64)
     fit()
     print(f"\nWith the rest in tensors: {model.plan_.reason}")

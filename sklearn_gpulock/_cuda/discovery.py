@@ -7,7 +7,7 @@ from functools import cache
 
 from .._core.caller import warn_caller
 from .._planning.problem import Gpu, NoUsableGpuError
-from .memory import release_caches
+from . import pytorch_cache
 
 _OLDEST_CAPABILITY, _OLDEST_NVRTC = 75, 12
 _INSTALL = (
@@ -102,7 +102,7 @@ def _try_gpu(gpu: int) -> str | None:
         return _verdicts[gpu]
     obstacle, may_pass = _find_obstacle(gpu)
     if may_pass:
-        release_caches()
+        pytorch_cache.release_all()
         obstacle, may_pass = _find_obstacle(gpu)
     if not may_pass:
         _verdicts[gpu] = obstacle

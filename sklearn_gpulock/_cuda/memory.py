@@ -1,8 +1,9 @@
 """How much of a GPU's memory a job can have, and who holds the rest. It imports without CuPy."""
 
 import sys
-from contextlib import AbstractContextManager
 from typing import Any
+
+from . import pytorch_cache
 
 # The driver needs room of its own, for kernels that it has yet to load.
 _DRIVER_BYTES = 2**28
@@ -15,19 +16,29 @@ _RESERVERS = {
 
 
 def room(gpu: int, wanted: int) -> int:
-    """Return how many of the wanted bytes are free, and within the limit of CuPy's pool."""
+    """Return how many of the wanted bytes are free, and within the limit of CuPy's pool.
+
+    What the pool cannot give back does not count. Those are the gaps between arrays, which may each
+    be too small, and which serve only the stream on which they were allocated.
+    """
     import cupy
 
-    pool = cupy.get_default_memory_pool()
     with cupy.cuda.Device(gpu) as device:
-        if limit := pool.get_limit():
-            wanted = min(wanted, limit - pool.used_bytes())
-        if (in_pool := pool.free_bytes()) < wanted:  # asking the driver is slow
-            free = device.mem_info[0]
-            free += in_pool - min(_DRIVER_BYTES, free // 4)
-            if free < wanted and not _another_allocator_grants(wanted):
-                wanted = free
-    return max(wanted, 0)
+        if _free_beyond_pool(device) >= wanted:
+            return wanted
+        cupy.get_default_memory_pool().free_all_blocks()
+        free = _free_beyond_pool(device)
+        return wanted if free >= wanted or _another_allocator_grants(wanted) else free
+
+
+def _free_beyond_pool(device: Any) -> int:
+    import cupy
+
+    pool, free = cupy.get_default_memory_pool(), device.mem_info[0]
+    free -= min(_DRIVER_BYTES, free // 4)
+    if limit := pool.get_limit():
+        free = min(free, limit - pool.total_bytes())
+    return max(int(free), 0)
 
 
 def _another_allocator_grants(size: int) -> bool:
@@ -47,53 +58,34 @@ def pytorch_lends(gpu: int, size: int) -> bool:
     """Say whether a job can take so many bytes from PyTorch's cache, which is slow to empty."""
     import cupy
 
-    torch = _torch_on_cuda()
-    if not torch or cupy.get_default_memory_pool().get_limit():
+    if cupy.get_default_memory_pool().get_limit():
         return False
     with cupy.cuda.Device(gpu) as device:
-        is_cached = torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu) >= size
+        is_cached = pytorch_cache.has_free_block(gpu, cupy.cuda.get_current_stream().ptr, size)
         if not is_cached or device.mem_info[0] < _DRIVER_BYTES // 2:
             return False
-        with borrowing_from_pytorch():
-            return _another_allocator_grants(size)  # the cache may be in small pieces
+        with pytorch_cache.borrowing():
+            return _another_allocator_grants(size)  # its settings may forbid cutting the block
 
 
-def borrowing_from_pytorch() -> AbstractContextManager[None]:
-    """Have PyTorch allocate this thread's CuPy arrays."""
-    import cupy
-
-    cuda = _torch_on_cuda().cuda
-
-    def allocate(size: int, gpu: int) -> int:
-        try:
-            return int(cuda.caching_allocator_alloc(size, gpu, cupy.cuda.get_current_stream().ptr))
-        except cuda.OutOfMemoryError:
-            raise cupy.cuda.memory.OutOfMemoryError(size, cuda.memory_allocated(gpu)) from None
-
-    allocator = cupy.cuda.PythonFunctionAllocator(
-        allocate, lambda address, gpu: cuda.caching_allocator_delete(address)
-    )
-    context: AbstractContextManager[None] = cupy.cuda.using_allocator(allocator.malloc)
-    return context
-
-
-def release_caches() -> None:
-    """Have PyTorch give back what no tensor uses, as it does itself when it runs short."""
-    if torch := _torch_on_cuda():
-        torch.cuda.empty_cache()
+def release_caches(gpu: int, wanted: int) -> None:
+    """Have PyTorch give back enough for `room` to find the wanted bytes, or else all it can."""
+    pytorch_cache.release(gpu, wanted + _DRIVER_BYTES)
+    if room(gpu, wanted) < wanted:
+        pytorch_cache.release_all()
 
 
 def describe_holders(gpu: int) -> str:
     """Say in a clause who holds the most memory, and how to get it back."""
     import cupy
 
-    pool, torch = cupy.get_default_memory_pool(), _torch_on_cuda()
+    pool = cupy.get_default_memory_pool()
     with cupy.cuda.Device(gpu) as device:
         (free, total), limit = device.mem_info, pool.get_limit()
         if limit and limit - pool.total_bytes() < free:
             return f"CuPy's pool is limited to {_megabytes(limit)}, which its set_limit can raise"
         in_arrays, in_pool = pool.used_bytes(), pool.total_bytes()
-    in_tensors = torch.cuda.memory_reserved(gpu) if torch else 0
+    in_tensors = pytorch_cache.reserved_bytes(gpu)
     others = [reserver for name, reserver in _RESERVERS.items() if name in sys.modules]
     held = {
         "PyTorch's tensors, which del or .cpu() frees": in_tensors,
@@ -104,11 +96,6 @@ def describe_holders(gpu: int) -> str:
     }
     holder = max(held, key=held.__getitem__)
     return f"of the GPU's {_megabytes(total)}, {_megabytes(held[holder])} are held by {holder}"
-
-
-def _torch_on_cuda() -> Any:
-    torch = sys.modules.get("torch")
-    return torch if torch and torch.cuda.is_initialized() else None
 
 
 def _megabytes(size: int) -> str:

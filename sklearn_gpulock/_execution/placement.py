@@ -12,7 +12,7 @@ from .._core.arrays import Array
 from .._core.disk import DiskRows
 from .._core.protocols import Dataset, Fit
 from .._cpu import open_rows as open_cpu_rows
-from .._cuda import memory
+from .._cuda import memory, pytorch_cache
 from .._planning.footprint import Streaming
 from .._planning.plan import Placement, place
 from .._planning.problem import NoUsableGpuError, Problem
@@ -78,7 +78,7 @@ def compiling_ahead(
 
 @contextmanager
 def _open_borrowing(opening: AbstractContextManager[Dataset]) -> Iterator[Dataset]:
-    with memory.borrowing_from_pytorch(), opening as data:
+    with pytorch_cache.borrowing(), opening as data:
         yield data
 
 

@@ -124,12 +124,13 @@ def _fit_in_memory(
 ) -> tuple[int, Streaming | None, bool, str]:
     """Return how many runs to batch, how to stream, whether to borrow, and a clause about it."""
     needed, per_run, further_runs = _wishes(problem, gpu, batching_pays)
-    if (room := machine.room(gpu, needed + further_runs * per_run)) < needed:
-        if machine.lends(gpu, needed + further_runs * per_run):
+    wanted = needed + further_runs * per_run
+    if (room := machine.room(gpu, wanted)) < needed:
+        if machine.lends(gpu, wanted):
             return 1 + further_runs, None, True, "; the memory is borrowed from PyTorch's cache"
-        machine.release_caches()
+        machine.release_caches(gpu, wanted)
         # An allocator that refuses the further runs may yet grant one.
-        room = max(machine.room(gpu, needed + further_runs * per_run), machine.room(gpu, needed))
+        room = max(machine.room(gpu, wanted), machine.room(gpu, needed))
     if room >= needed:
         return 1 + (room - needed) // per_run, None, False, ""
     streaming = plan_streaming(problem, gpu, room)

@@ -62,8 +62,8 @@ class Machine(NamedTuple):
     describe: Callable[[int], Gpu]
     room: Callable[[int, int], int]
     """Given a GPU and the bytes wanted, returns how many of them can be allocated."""
-    release_caches: Callable[[], None] = lambda: None
-    """Has other libraries give back the GPU memory that they keep but do not use."""
+    release_caches: Callable[[int, int], None] = lambda gpu, wanted: None
+    """Has other libraries give back so many of the bytes that they keep but do not use."""
     describe_holders: Callable[[int], str] = lambda gpu: "others hold the rest"
     """Given a GPU, says in a clause who holds its memory and how to get it back."""
     lends: Callable[[int, int], bool] = lambda gpu, size: False

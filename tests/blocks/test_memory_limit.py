@@ -52,6 +52,23 @@ def assert_streams_to_the_resident_fit(model, X, weights=None):
     assert_same_fit(found, expected)
 
 
+@pytest.mark.parametrize("n_gaps", [3, 40], ids=["less than the job needs", "more"])
+def test_gaps_between_the_users_arrays_are_not_counted_on(X, n_gaps):
+    import cupy
+
+    model = KMeansLock(9, init=X[:9], max_iter=3)
+    expected = fitted(model, X, device="cuda")
+    cupy.get_default_memory_pool().free_all_blocks()
+    cupy.empty(n_gaps * ROOM, np.uint8)  # the pool keeps it, and cuts the next ones from it
+    pairs = [[cupy.empty(size, np.uint8) for size in (ROOM - 2**20, 2**20)] for _ in range(n_gaps)]
+    for pair in pairs:
+        del pair[0]
+    with limited_memory():
+        found = fitted(model, X, device="cuda")
+    assert "streamed" in found.plan_.reason
+    assert_same_fit(found, expected)
+
+
 def test_rows_that_are_pinned_where_they_lie_are_let_go_again(X, monkeypatch):
     import cupy
 

@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_gpulock import FuzzyCMeansLock, KMeansLock
+from sklearn_gpulock._cuda import pytorch_cache
 from sklearn_gpulock._execution import placement
 from tests.estimators.helpers import assert_same_bits, blobs, fit_from, run_python, with_centers
 
@@ -41,6 +42,21 @@ def test_a_job_without_room_borrows_from_pytorchs_cache(pool, monkeypatch):
     assert_array_equal(model.predict(X), expected.labels_)
     assert (pool.total_bytes(), torch.cuda.memory_allocated()) == before
     assert torch.cuda.memory_reserved() >= 2**30
+    torch.cuda.empty_cache()
+
+
+def test_pytorch_gives_back_only_what_is_asked_for(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(pytorch_cache, "_is_only_thread", lambda: True)
+    torch.cuda.empty_cache()
+    reserved, allocated = torch.cuda.memory_reserved(), torch.cuda.memory_allocated()
+    tensors = [torch.empty(2**26, dtype=torch.uint8, device="cuda") for _ in range(16)]
+    cached = torch.cuda.memory_reserved() - reserved
+    del tensors
+
+    pytorch_cache.release(torch.cuda.current_device(), 3 * 2**26)
+    assert torch.cuda.memory_reserved() - reserved == cached - 3 * 2**26
+    assert torch.cuda.memory_allocated() == allocated
     torch.cuda.empty_cache()
 
 

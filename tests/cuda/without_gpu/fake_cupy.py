@@ -218,8 +218,8 @@ def _resident_blocks(function, threads, shared_bytes):
 
 
 def get_default_memory_pool():
-    sizes = dict.fromkeys(["get_limit", "free_bytes", "used_bytes", "total_bytes"], int)
-    return SimpleNamespace(**sizes, malloc=_allocate, free_all_blocks=lambda stream: None)
+    sizes = dict.fromkeys(["get_limit", "used_bytes", "total_bytes"], int)
+    return SimpleNamespace(**sizes, malloc=_allocate, free_all_blocks=lambda stream=None: None)
 
 
 __version__ = "14.0.0"

@@ -6,11 +6,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from sklearn_gpulock._cuda import discovery, memory
+from sklearn_gpulock._cuda import discovery
 from sklearn_gpulock._planning.plan import place
-from sklearn_gpulock._planning.problem import Machine, NoUsableGpuError, Problem
+from sklearn_gpulock._planning.problem import NoUsableGpuError, Problem
 
-from . import fake_cupy
+from . import fake_cupy, fake_torch
+from .fake_torch import Segment
+from .machine import MACHINE
 
 LARGE = Problem(1_000_000, 64, 256, stores_distances=False, max_iter=300)
 TOTAL = fake_cupy.Device(0).mem_info[1]
@@ -33,25 +35,8 @@ def with_status(status):
     return error
 
 
-def load_torch(monkeypatch, in_tensors):
-    """Let PyTorch hold all that is not free, and cache what is not in tensors."""
-
-    def empty_cache():
-        fake_cupy.state.free_bytes = TOTAL - in_tensors
-
-    cuda = SimpleNamespace(
-        is_initialized=lambda: True,
-        empty_cache=Mock(side_effect=empty_cache),
-        memory_reserved=lambda gpu: TOTAL - fake_cupy.state.free_bytes,
-    )
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
-    return cuda
-
-
 def placed(problem=LARGE):
-    of_memory = (memory.room, memory.release_caches, memory.describe_holders)
-    machine = Machine(16, lambda wanted: 0, discovery.describe.__wrapped__, *of_memory)
-    return place(problem, "auto", "auto", machine)
+    return place(problem, "auto", "auto", MACHINE)
 
 
 @pytest.mark.parametrize("error", [MemoryError(), with_status(2), with_status(46)])
@@ -66,10 +51,10 @@ def test_a_full_or_busy_gpu_warns_once_and_is_tried_again(monkeypatch, error):
 
 
 def test_a_gpu_that_pytorchs_cache_fills_is_usable_at_once(monkeypatch):
-    cuda = load_torch(monkeypatch, in_tensors=0)
+    cuda = fake_torch.load(monkeypatch, [Segment(TOTAL - 2**26)])
     monkeypatch.setattr(discovery, "_run_a_kernel", Mock(side_effect=[MemoryError(), None]))
     assert discovery.find_gpu(None) == 0
-    cuda.empty_cache.assert_called_once()
+    assert not cuda.segments
 
 
 def test_a_lasting_obstacle_is_met_once(monkeypatch):
@@ -87,18 +72,11 @@ def test_an_nvrtc_that_is_too_old_is_named(monkeypatch):
         discovery.find_gpu(None)
 
 
-def test_pytorchs_cache_is_emptied_only_for_a_job_that_needs_it(monkeypatch):
-    cuda = load_torch(monkeypatch, in_tensors=2**30)
-    assert placed(LARGE._replace(n_rows=5000, n_init=10)).streaming is None
-    cuda.empty_cache.assert_not_called()
-    assert placed().streaming is None
-
-
 def test_the_reason_for_streaming_names_the_holder_and_the_cure(monkeypatch):
     assert "held by the programs that nvidia-smi lists" in placed().plan.reason
     monkeypatch.setitem(sys.modules, "jax", SimpleNamespace())
     assert "JAX, unless XLA_PYTHON_CLIENT_PREALLOCATE=false" in placed().plan.reason
-    load_torch(monkeypatch, in_tensors=TOTAL - 2**26)
+    fake_torch.load(monkeypatch, [Segment(TOTAL - 2**26, in_tensors=TOTAL - 2**26)])
     assert "68,652 MB are held by PyTorch's tensors, which del" in placed().plan.reason
 
 
