@@ -93,24 +93,23 @@ def test_a_pickle_from_a_later_release_is_refused(monkeypatch):
 
 
 @pytest.fixture(params=range(1, persistence.FORMAT_VERSION + 1), ids="format-{}".format)
-def stored_path(request, estimator_class):
+def stored(request, estimator_class):
     """A file from `stored_models/store.py`, which every format must have."""
-    return STORED_MODELS / f"{estimator_class.__name__}-format-{request.param}.pickle"
+    path = STORED_MODELS / f"{estimator_class.__name__}-format-{request.param}.pickle"
+    return pickle.loads(path.read_bytes())
 
 
-@pytest.fixture
-def stored(stored_path):
-    return pickle.loads(stored_path.read_bytes())
-
-
-def test_a_stored_model_loads_without_cupy(stored_path, stored):
+def test_the_stored_models_load_without_cupy():
     code = """
         import pathlib, pickle, sys
         sys.modules["cupy"] = None
-        stored = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
-        print(stored["model"].predict(stored["X"]).tolist())
+        for path in sys.argv[1:]:
+            stored = pickle.loads(pathlib.Path(path).read_bytes())
+            print(stored["model"].predict(stored["X"]).tolist())
     """
-    assert run_python(code, stored_path) == str(stored["predict"].tolist())
+    paths = sorted(STORED_MODELS.glob("*.pickle"))
+    expected = [str(pickle.loads(path.read_bytes())["predict"].tolist()) for path in paths]
+    assert run_python(code, *paths).splitlines() == expected != []
 
 
 def test_a_stored_model_answers_as_it_did(stored):
