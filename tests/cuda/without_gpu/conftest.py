@@ -8,6 +8,7 @@ from .record import record_all
 
 @pytest.fixture(scope="session")
 def recorded():
+    """Each test process runs every job anew, so a test that uses this is slow."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(record_all).result()
 

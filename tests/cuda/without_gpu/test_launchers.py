@@ -7,6 +7,8 @@ from sklearn_gpulock import KMeansLock
 from .fake_cupy import CARDS
 from .jobs import SET_JOBS, STRATEGY_JOBS, fit_several
 
+pytestmark = pytest.mark.slow
+
 # What follows the dtype and the words in `accumulate<...>`, for the strategies of the manual.
 _TABLE_KERNELS = {
     "global_cluster": {"ClusterLocks<{lock}>, Scope::Device>"},

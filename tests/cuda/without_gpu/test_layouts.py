@@ -11,6 +11,7 @@ import re
 from collections import defaultdict
 
 import numpy as np
+import pytest
 
 from sklearn_gpulock._core.results import Status
 from sklearn_gpulock._core.row_formats import BFLOAT16
@@ -88,10 +89,12 @@ def descriptor_differences(launches):
     ]
 
 
+@pytest.mark.slow
 def test_every_launch_packs_its_kernels_parameters(launches):
     assert descriptor_differences(launches) == []
 
 
+@pytest.mark.slow
 def test_a_field_of_the_wrong_place_size_or_kind_is_noticed(launches):
     launch = next(each for each in launches if each.function == "update_centers")
     ((size, (totals, n_words, grid, *others)),) = launch.descriptors
@@ -102,6 +105,7 @@ def test_a_field_of_the_wrong_place_size_or_kind_is_noticed(launches):
     assert len(descriptor_differences([launch._replace(descriptors=[wrong])])) == 5
 
 
+@pytest.mark.slow
 def test_the_jobs_pack_every_struct(launches):
     """If this fails, add a job to `jobs.py` that reaches the line."""
 
@@ -120,6 +124,7 @@ def test_the_jobs_pack_every_struct(launches):
     assert in_source == {place for _, fields in descriptors for place in places(fields) if place}
 
 
+@pytest.mark.slow
 def test_the_jobs_launch_every_kernel(launches):
     """If this fails, add a job to `jobs.py` that reaches the kernel."""
     in_source = {
