@@ -21,6 +21,8 @@ from sklearn_gpulock._blocks.dask import scheduling
 
 from .helpers import assert_same_fit, blobs, fitted
 
+pytestmark = pytest.mark.slow
+
 X = blobs(4000, 8, np.float32)
 WEIGHTS = np.arange(len(X)) % 5
 CHUNKS = ((700, 0, 1300, 1, 999, 1000), 5)
@@ -100,7 +102,6 @@ def test_traffic_per_iteration_grows_with_neither_rows_nor_blocks(client, device
     assert totals < bytes_per_iteration(24, 2000) < 3 * totals
 
 
-@pytest.mark.slow
 def test_the_scheduler_does_no_more_in_an_iteration_for_more_blocks(client):
     compute, sizes = scheduling._compute, []
 

@@ -62,6 +62,7 @@ def test_omp_num_threads_is_obeyed():
     assert run_python(code, OMP_NUM_THREADS="1") == "1"
 
 
+@pytest.mark.slow
 def test_joblib_worker_limits_are_obeyed():
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         assert joblib.Parallel(2)(joblib.delayed(allowed_threads)() for _ in range(2)) == [1, 1]

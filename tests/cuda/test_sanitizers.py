@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 KERNELS = Path(__file__).parents[2] / "sklearn_gpulock" / "_cuda"
 HOST = Path(__file__).parent / "host"
 COMPILER = shlex.split(os.environ.get("CXX") or "c++")
@@ -194,7 +196,6 @@ def test_contended_guard_is_exact_and_clean(guard, sanitizer, tmp_path):
 
 
 @pytest.mark.parametrize("fault", FAULTS.values(), ids=FAULTS)
-@pytest.mark.slow
 def test_planted_fault_is_reported(fault, tmp_path):
     driver = build_driver(tmp_path, fault.guard, fault.sanitizer, fault)
     for scope in fault.scopes:

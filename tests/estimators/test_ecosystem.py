@@ -100,6 +100,7 @@ def test_metadata_routing(model):
     assert_same_bits(pipeline[-1], expected)
 
 
+@pytest.mark.slow
 def test_parallel_grid_search_over_the_strategies(model):
     X = blobs(dtype=np.float32)
     grid = {"kmeanslock__lock_strategy": ["auto", *STRATEGIES], "kmeanslock__n_clusters": [2, 7]}
