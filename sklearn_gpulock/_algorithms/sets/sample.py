@@ -1,5 +1,7 @@
 """Describes the sample of each set, as `Sample` does for one."""
 
+from typing import Any
+
 import numpy as np
 
 from ..._core.arrays import Array
@@ -36,7 +38,8 @@ class SetSamples:
 
     def scaling(self) -> Scaling:
         limit, exponents = SCALE_EXPONENT_LIMIT[self.origins.itemsize], np.frexp(self._radii)[1]
-        return Scaling(self.origins, np.ldexp(1.0, (2 - exponents).clip(-limit, limit)))
+        scales: Any = np.ldexp(1.0, (2 - exponents).clip(-limit, limit))  # one for each set
+        return Scaling(self.origins, scales)
 
     def is_inflated(self, numbers: Array, variances: Array, factor: float) -> Array:
         """Mark at least those of some sets whose variance is so many times the trimmed one."""

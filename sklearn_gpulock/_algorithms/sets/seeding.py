@@ -37,7 +37,7 @@ def random_rows(data: Sets, n_clusters: int, state: np.random.RandomState) -> It
         n_found = np.zeros_like(n_used)
         while len(sets := np.flatnonzero(n_found < n_clusters)):
             missing = n_clusters - n_found[sets]
-            n_further = max((n_used[sets] + missing).max() - len(draws), 0)
+            n_further = max(int((n_used[sets] + missing).max()) - len(draws), 0)
             draws = np.append(draws, state.random_sample(n_further))
             # Those that miss fewer repeat their last draw.
             places = np.minimum(slots[: missing.max()], missing[:, np.newaxis] - 1)
