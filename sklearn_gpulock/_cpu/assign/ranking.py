@@ -57,7 +57,7 @@ def own_and_lowest_other(scores: Array, labels: Array, lowest: Array) -> None:
 
     `scores` is a contiguous (centres, rows) table, and is overwritten.
     """
-    center_step, row_step = (1, len(scores)) if np.isfortran(scores) else (len(labels), 1)
+    center_step, row_step = (1, len(scores)) if scores.flags.fnc else (len(labels), 1)
     flat, places = scores.ravel("K"), np.multiply(labels, center_step, dtype=np.intp)
     places += np.arange(0, len(labels) * row_step, row_step)
     flat.take(places, out=lowest[0], mode="clip")
