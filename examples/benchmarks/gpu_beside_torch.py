@@ -5,6 +5,7 @@ python examples/benchmarks/gpu_beside_torch.py
 
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import cupy
@@ -32,6 +33,10 @@ def next_ms(prepare, call):
     return 1e3 * (time.perf_counter() - start)
 
 
+def median_next_ms(prepare, call):
+    return statistics.median(next_ms(prepare, call) for _ in range(5))
+
+
 if __name__ == "__main__":
     print(card_name())
     X = mixture(SHAPES["features"], xp=cupy).get()
@@ -40,13 +45,16 @@ if __name__ == "__main__":
     def fit():
         model.fit(X)
 
-    print_header("PyTorch holds", "The next fit, ms", "Later fits, ms")
+    print_header("PyTorch holds", "The next fit, ms", "Beside another thread, ms", "Later fits, ms")
     fit()
     cases = {"nothing": cupy.get_default_memory_pool().free_all_blocks}
     for n_pieces in (16, 128, 512):
         cases[f"the rest in its cache, as {n_pieces} blocks"] = partial(fill_with_tensors, n_pieces)
     for held, prepare in cases.items():
-        print_row(held, statistics.median(next_ms(prepare, fit) for _ in range(5)), median_ms(fit))
+        alone = median_next_ms(prepare, fit)
+        with ThreadPoolExecutor(1) as other_thread:
+            beside = other_thread.submit(median_next_ms, prepare, fit).result()
+        print_row(held, alone, beside, median_ms(fit))
     tensors = fill_with_tensors(64)
     fit()
     print(f"\nWith the rest in tensors: {model.plan_.reason}")

@@ -54,18 +54,21 @@ def _another_allocator_grants(size: int) -> bool:
     return True
 
 
-def pytorch_lends(gpu: int, size: int) -> bool:
+def pytorch_lends(gpu: int, size: int, largest_array: int) -> bool:
     """Say whether a job can take so many bytes from PyTorch's cache, which is slow to empty."""
     import cupy
 
     if cupy.get_default_memory_pool().get_limit():
         return False
     with cupy.cuda.Device(gpu) as device:
-        is_cached = pytorch_cache.has_free_block(gpu, cupy.cuda.get_current_stream().ptr, size)
+        stream = cupy.cuda.get_current_stream().ptr
+        is_cached = pytorch_cache.has_room(gpu, stream, size, largest_array)
         if not is_cached or device.mem_info[0] < _DRIVER_BYTES // 2:
             return False
         with pytorch_cache.borrowing():
-            return _another_allocator_grants(size)  # its settings may forbid cutting the block
+            return _another_allocator_grants(
+                largest_array
+            )  # its settings may forbid cutting blocks
 
 
 def release_caches(gpu: int, wanted: int) -> None:

@@ -22,14 +22,19 @@ def reserved_bytes(gpu: int) -> int:
     return int(cuda.memory_reserved(gpu))
 
 
-def has_free_block(gpu: int, stream: int, size: int) -> bool:
-    """A trial would be quicker, but PyTorch empties its whole cache before it refuses."""
-    return any(
-        block["state"] == "inactive" and block["size"] >= size
+def has_room(gpu: int, stream: int, size: int, largest_array: int) -> bool:
+    """A trial would be quicker, but PyTorch empties its whole cache before it refuses.
+
+    An array is refused only once each free block has less than `largest_array` left.
+    """
+    spare = [
+        block["size"] - largest_array
         for segment in _large_segments(gpu)
         if segment["stream"] == stream
         for block in segment["blocks"]
-    )
+        if block["state"] == "inactive" and block["size"] >= largest_array
+    ]
+    return bool(spare) and sum(spare) + largest_array >= size
 
 
 def borrowing() -> AbstractContextManager[None]:

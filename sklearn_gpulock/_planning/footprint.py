@@ -21,20 +21,25 @@ class Streaming(NamedTuple):
 
 def workspace_bytes(problem: Problem, n_rows: int) -> int:
     """Estimate from above what one run on so many of the rows allocates beside them."""
+    return sum(_workspace_parts(problem, n_rows))
+
+
+def _workspace_parts(problem: Problem, n_rows: int) -> list[int]:
+    """Each part is one array or several."""
     n_features = problem.n_features
     stored = problem.stored_bytes * n_rows // problem.n_rows
     working = problem.n_values * problem.itemsize * n_rows // problem.n_rows
     table = 8 * problem.n_clusters * (n_features + 1)
     halves = _halves_bytes(problem, n_rows)
-    needed = 8 * table + 32 * n_rows + halves + min(64 * n_rows, _LISTS_BYTES + working // 4)
-    needed += min(table * n_rows // 64, 2**26 + working // 10)  # copies of the totals
+    parts = [8 * table, 32 * n_rows, halves, min(64 * n_rows, _LISTS_BYTES + working // 4)]
+    parts += [min(table * n_rows // 64, 2**26 + working // 10)]  # copies of the totals
     if problem.n_listed:  # up to four such lists at once, and the keys that they are chosen by
-        needed += 48 * n_rows * problem.n_listed
-        needed += min(4 * n_rows * problem.n_clusters, _DISTANCES_BYTES)
+        parts += [48 * n_rows * problem.n_listed]
+        parts += [min(4 * n_rows * problem.n_clusters, _DISTANCES_BYTES)]
     if problem.stores_distances:
         distances = 8 * n_rows * (problem.n_clusters + 32)
-        needed += halves + 2 * min(distances, _DISTANCES_BYTES + working // 10)
-    return needed + max(working, stored) * problem.is_spherical
+        parts += [halves, 2 * min(distances, _DISTANCES_BYTES + working // 10)]
+    return [*parts, max(working, stored) * problem.is_spherical]
 
 
 def further_run_bytes(problem: Problem) -> int:
@@ -55,8 +60,15 @@ def _halves_bytes(problem: Problem, n_rows: int) -> int:
 
 
 def resident_bytes(problem: Problem, gpu: int) -> int:
-    copied = 0 if problem.home_gpu == gpu else problem.stored_bytes
-    return copied + workspace_bytes(problem, problem.n_rows)
+    return _copied_bytes(problem, gpu) + workspace_bytes(problem, problem.n_rows)
+
+
+def largest_array_bytes(problem: Problem, gpu: int) -> int:
+    return max(_copied_bytes(problem, gpu), *_workspace_parts(problem, problem.n_rows))
+
+
+def _copied_bytes(problem: Problem, gpu: int) -> int:
+    return 0 if problem.home_gpu == gpu else problem.stored_bytes
 
 
 def plan_streaming(problem: Problem, gpu: int, room: int) -> Streaming:

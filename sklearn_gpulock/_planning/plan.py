@@ -5,7 +5,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from . import costs
-from .footprint import Streaming, further_run_bytes, plan_streaming, resident_bytes, usual_run_bytes
+from .footprint import (
+    Streaming,
+    further_run_bytes,
+    largest_array_bytes,
+    plan_streaming,
+    resident_bytes,
+    usual_run_bytes,
+)
 from .problem import Gpu, Machine, NoUsableGpuError, Problem
 
 # Starting CUDA takes a second. So a GPU must be more than barely faster, and is not even considered
@@ -126,7 +133,7 @@ def _fit_in_memory(
     needed, per_run, further_runs = _wishes(problem, gpu, batching_pays)
     wanted = needed + further_runs * per_run
     if (room := machine.room(gpu, wanted)) < needed:
-        if machine.lends(gpu, wanted):
+        if machine.lends(gpu, wanted, largest_array_bytes(problem, gpu)):
             return 1 + further_runs, None, True, "; the memory is borrowed from PyTorch's cache"
         machine.release_caches(gpu, wanted)
         # An allocator that refuses the further runs may yet grant one.

@@ -66,7 +66,7 @@ class Machine(NamedTuple):
     """Has other libraries give back so many of the bytes that they keep but do not use."""
     describe_holders: Callable[[int], str] = lambda gpu: "others hold the rest"
     """Given a GPU, says in a clause who holds its memory and how to get it back."""
-    lends: Callable[[int, int], bool] = lambda gpu, size: False
+    lends: Callable[[int, int, int], bool] = lambda gpu, size, largest_array: False
     """Says whether another library would lend so many bytes of a GPU, if the caller can borrow."""
 
 

@@ -26,13 +26,18 @@ def pool():
     pool.free_all_blocks()
 
 
-def test_a_job_without_room_borrows_from_pytorchs_cache(pool, monkeypatch):
+@pytest.mark.parametrize("n_blocks", [1, 10])
+def test_a_job_without_room_borrows_from_pytorchs_cache(pool, monkeypatch, n_blocks):
     torch = pytest.importorskip("torch")
     X, settings = blobs(50_000, 40, dtype=np.float32), {"max_iter": 3, "random_state": 0}
     expected = KMeansLock(70, device="cuda", **settings).fit(X)
     full = placement.this_machine()._replace(room=lambda gpu, wanted: 0)
     monkeypatch.setattr(placement, "this_machine", lambda: full)
-    torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    torch.cuda.empty_cache()
+    blocks = [
+        torch.empty(2**30 // n_blocks, dtype=torch.uint8, device="cuda") for _ in range(n_blocks)
+    ]
+    del blocks
     pool.free_all_blocks()
     before = pool.total_bytes(), torch.cuda.memory_allocated()
 

@@ -127,7 +127,7 @@ def test_fuzzy_runs_are_batched_as_freely_but_leave_room_to_store_distances():
 
 @pytest.mark.parametrize("free", [10**6, 10**12])
 def test_a_job_borrows_only_what_is_not_free_and_then_empties_no_cache(free):
-    lending = machine(free=free)._replace(lends=lambda gpu, size: True, release_caches=never_asked)
+    lending = machine(free=free)._replace(lends=lambda *sizes: True, release_caches=never_asked)
     placement = place(LARGE, "auto", "auto", lending)
     assert placement.streaming is None
     assert placement.borrows == ("borrowed" in placement.plan.reason) == (free == 10**6)

@@ -63,6 +63,20 @@ def test_a_job_borrows_a_block_that_holds_it(monkeypatch, in_tensors):
 
 
 @pytest.mark.parametrize(
+    ("share_of_rows", "n_segments", "borrows"),
+    [(1.2, 20, True), (1.2, 3, False), (0.99, 99, False)],
+)
+def test_a_job_borrows_blocks_that_hold_its_arrays_in_any_order(
+    monkeypatch, share_of_rows, n_segments, borrows
+):
+    size = int(share_of_rows * JOB.stored_bytes)
+    assert size < NEEDED < size * n_segments
+    cuda = fake_torch.load(monkeypatch, [Segment(size) for _ in range(n_segments)])
+    assert placed().borrows == borrows
+    assert (len(cuda.segments) == n_segments) == borrows
+
+
+@pytest.mark.parametrize(
     "useless",
     [
         [],
