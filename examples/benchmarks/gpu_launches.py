@@ -42,6 +42,8 @@ def longest_launch(call):
 def calls(X, shape):
     """The rows are next to the origin, and the centres on a sphere around it."""
     centers = np.random.default_rng(0).normal(size=(shape.n_clusters, shape.n_features))
+    if sparse.issparse(X):  # float64 scores tell the rounded lengths of other centres apart
+        centers = np.sign(centers)
     centers = (centers / np.linalg.norm(centers, axis=1, keepdims=True)).astype(np.float32)
     given = {"n_clusters": len(centers), "init": centers, "max_iter": 1, "device": "cuda"}
     model = KMeansLock(**given)

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from sklearn_gpulock import KMeansLock, k_means, nearest_centers
+from tests.estimators.helpers import assert_same_bits
 
 pytestmark = pytest.mark.gpu
 
@@ -36,3 +37,29 @@ def test_tied_rows_get_the_same_results_from_short_launches(
     monkeypatch.setattr(compiler, "_card", lambda gpu: slow)
     for found, right in zip(results(), expected, strict=True):
         assert_array_equal(found, right)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_a_slow_card_splits_the_queue_for_a_global_lock(monkeypatch, kind):
+    from sklearn_gpulock._cuda.runtime import compiler, launch
+
+    X = np.random.default_rng(0).random((9001, 40), np.float32)
+    X[X < 0.7] = 0
+    queued, queue = [], launch.Launch.__call__
+
+    def counted(self):
+        queued.append(self.kernel.expression.startswith("accumulate<"))
+        queue(self)
+
+    def fit():
+        queued.clear()
+        model = KMeansLock(7, init=X[:7], max_iter=1, lock_strategy="global_cluster", device="cuda")
+        return model.fit(kind(X)), sum(queued)
+
+    monkeypatch.setattr(launch.Launch, "__call__", counted)
+    expected, few = fit()
+    slow = compiler.current_card()._replace(terms_per_launch=2**22)
+    monkeypatch.setattr(compiler, "_card", lambda gpu: slow)
+    found, many = fit()
+    assert many > 2 * few > 0
+    assert_same_bits(found, expected)

@@ -20,6 +20,7 @@ from ..runtime.launch import (
     ceil_div,
     even_size,
     filled,
+    most_per_launch,
     part_of,
     round_up,
 )
@@ -33,6 +34,8 @@ _FEWEST_ROWS, _FEWEST_VALUES = 512, 8192
 _CACHED_BYTES = 2**24
 # Every shard queues for each global lock. With few clusters, fewer shards end sooner.
 _ROWS_PER_TURN = 2**15
+# A turn at a global lock, in the unit of `Card.terms_per_launch`, and the rows of a long run.
+_TERMS_PER_TURN, _LONG_RUN = 2**20, 128
 _BUCKETS = 1024
 _MOST_FOLD_WARPS = 16
 # What the driver keeps of each block's shared memory, and the least worth giving a table.
@@ -185,7 +188,8 @@ class TableAccumulator(Accumulator):
         # Clusters that share a bucket can make runs of one row, each taking the lock.
         # So does each sparse row.
         runs_are_long = n_clusters <= _BUCKETS and self._rows.width == self._rows.shape[1]
-        return (2**27 if runs_are_long else 2**20) // ceil_div(self._rows.width, 128)
+        terms_per_turn = _TERMS_PER_TURN * ceil_div(self._rows.width, 128)
+        return most_per_launch(terms_per_turn // (_LONG_RUN if runs_are_long else 1))
 
     def launches(
         self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray

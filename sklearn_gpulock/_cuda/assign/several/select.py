@@ -10,6 +10,7 @@ from ...._core.scaling import Scaling
 from ...distances.split.tables import sampled_distances, split_scores, suits_split_products
 from ...distances.transform import distance_launch, rows_per_distance_launch
 from ...rows.matrix import Matrix, describe_centers
+from ...rows.sparse import SparseMatrix
 from ...runtime.compiler import Kernel, template
 from ...runtime.launch import WARP_SIZE, Launch, Struct, batches, ceil_div, most_per_launch, part_of
 from ..assigners import Assigners
@@ -23,6 +24,8 @@ _GROUPS_EACH = 8
 _CROWDED, _LEAST_RADIUS = 1 / 8, 2.0**-6
 # With fewer centres, or rows x features x centres, the recheck is soon done.
 _LEAST_CENTERS, _LEAST_WORK = 1024, 2**35
+# Merging a sparse row with a centre takes so many times as long as their direct differences.
+_MERGE_COST = 4
 
 Keys = Iterator[tuple[slice, str, Struct]]
 
@@ -103,7 +106,8 @@ def _screened_keys(
 def _stored_keys(
     rows: Matrix, centers: Struct, n_clusters: int, prices: DeviceArray | None
 ) -> Keys:
-    most_rows = min(_KEYS_BYTES // (8 * n_clusters), rows_per_distance_launch(rows, n_clusters))
+    work = n_clusters * (_MERGE_COST if isinstance(rows, SparseMatrix) else 1)
+    most_rows = min(_KEYS_BYTES // (8 * n_clusters), rows_per_distance_launch(rows, work))
     parts = list(batches(len(rows), most_rows))
     distances = cupy.empty((parts[0].stop, n_clusters))
     error = 2 + rows.shape[1] // 2**18  # see exactness.md
