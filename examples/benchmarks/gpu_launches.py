@@ -1,10 +1,11 @@
 """Time each launch on rows for which every centre ties, and print the longest of each call.
 
-python examples/benchmarks/gpu_launches.py
+python examples/benchmarks/gpu_launches.py [--sparse-features 5000]
 
 docs/contributing.md says how to run it with the launches of a slower card.
 """
 
+import argparse
 import warnings
 from functools import partial
 from unittest import mock
@@ -20,7 +21,7 @@ from sklearn_gpulock import FuzzyCMeansLock, KMeansLock, nearest_centers
 from sklearn_gpulock._cuda.runtime.launch import Launch
 
 SHAPES = [Shape(32_000_000, 3, 256), Shape(2_000_000, 64, 256), Shape(100_000, 768, 4096)]
-SPARSE = Shape(50_000, 5_000, 100)
+STORED_PER_ROW = 10
 
 
 def longest_launch(call):
@@ -57,16 +58,21 @@ def calls(X, shape):
     }
 
 
-def tied_rows():
+def tied_rows(sparse_features):
     for shape in SHAPES:
         yield shape, 1e-9 * cupy.random.default_rng(0).random(shape[:2], np.float32)
-    yield SPARSE, 1e-30 * sparse.random(*SPARSE[:2], 0.002, "csr", np.float32, 0)
+    shape, density = Shape(50_000, sparse_features, 100), STORED_PER_ROW / sparse_features
+    X = sparse.random(*shape[:2], density, "csr", np.float32, np.random.default_rng(0))
+    yield shape, 1e-30 * X
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sparse-features", type=int, default=5_000)
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print(card_name())
     print_header("Rows, features, clusters", "Call", "Longest launch, ms", "Kernel")
-    for shape, X in tied_rows():
+    for shape, X in tied_rows(arguments.sparse_features):
         for name, call in calls(X, shape).items():
             print_row(", ".join(map(str, shape)), name, *longest_launch(call))
