@@ -12,6 +12,7 @@ from unittest import mock
 
 import cupy
 import numpy as np
+from awkward import sparse_rows
 from common import card_name
 from scipy import sparse
 from tables import print_header, print_row
@@ -21,7 +22,6 @@ from sklearn_gpulock import FuzzyCMeansLock, KMeansLock, nearest_centers
 from sklearn_gpulock._cuda.runtime.launch import Launch
 
 SHAPES = [Shape(32_000_000, 3, 256), Shape(2_000_000, 64, 256), Shape(100_000, 768, 4096)]
-STORED_PER_ROW = 10
 
 
 def longest_launch(call):
@@ -61,9 +61,8 @@ def calls(X, shape):
 def tied_rows(sparse_features):
     for shape in SHAPES:
         yield shape, 1e-9 * cupy.random.default_rng(0).random(shape[:2], np.float32)
-    shape, density = Shape(50_000, sparse_features, 100), STORED_PER_ROW / sparse_features
-    X = sparse.random(*shape[:2], density, "csr", np.float32, np.random.default_rng(0))
-    yield shape, 1e-30 * X
+    shape = Shape(50_000, sparse_features, 100)
+    yield shape, 1e-30 * sparse_rows(*shape[:2], per_row=10).astype(np.float32)
 
 
 if __name__ == "__main__":
