@@ -121,7 +121,8 @@ class CudaDataset:
         on_gpu = None if weights is None else to_current_gpu(weights)
         sampling = SamplingWeights(to_current_gpu(closest), on_gpu, heaviest=0.5)  # a scale of 1
         starts = np.arange(0, len(closest), segment_rows(len(closest)))
-        return potentials(self._rows, to_current_gpu(centers), sampling), starts
+        widest = int(np.count_nonzero(centers, axis=1).max())
+        return potentials(self._rows, to_current_gpu(centers), widest, sampling), starts
 
     def totals(self, fit: Fit, labels: Array) -> Array:
         return totals_under(self.search, fit, labels)

@@ -53,8 +53,13 @@ INSTANCES = {
     ],
     "assign/narrow.cu": ["assign_narrow<float, 3, 4>", "assign_narrow<double, 32, 1>"],
     "assign/sparse.cu": [
-        *for_reals("index_centers<{}>", "assign_sparse<{}>"),
+        "clear_ambiguous_rows",
+        *for_reals("assign_sparse<{}>", "recheck_sparse<{}, 1>", "recheck_sparse<{}, 4>"),
+    ],
+    "distances/sparse.cu": [
+        *for_reals("index_centers<{}>"),
         "sparse_distances<float, double>",
+        "recheck_distances<float, float>",
     ],
     "seeding/state.cu": ["adopt_rows<float>", "adopt_rows<Sparse<double>>", "draw_rows"],
     "accumulate/fold.cu": ["fold_copies"],
@@ -101,9 +106,9 @@ INSTANCES = {
         "fuzzy_sums_stored<Power, 3, Multiplier::Warp>",
     ],
     "assign/screen/recheck.cu": [
-        "recheck<float, 2, 1, ShortRowMasks>",
-        "recheck<double, 8, 4, LongRowMasks>",
-        "recheck<Widened<unsigned char, double>, 1, 2, RowMasks>",
+        "recheck<float, 2, 1, ShortRowMasks, false>",
+        "recheck<double, 8, 4, LongRowMasks, true>",
+        "recheck<Widened<unsigned char, double>, 1, 2, RowMasks, false>",
     ],
     "assign/pruning/prune.cu": [
         "measure_moves<float>",

@@ -10,6 +10,7 @@ from ..._core.fixed_point import Grid
 from ..._core.protocols import Fit
 from ..._core.strategies import LOCK_TYPES, STRATEGIES
 from ..rows.matrix import Matrix, bytes_as_read
+from ..rows.sparse import SparseMatrix
 from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import (
     WARP_SIZE,
@@ -122,7 +123,8 @@ class TableAccumulator(Accumulator):
         self._n_slices = ceil_div(n_clusters, slice_clusters) * ceil_div(n_features, slice_features)
         self._shared_bytes = slice_clusters * self._cluster_bytes(slice_features) * in_shared
 
-        self._batches = list(batches(len(rows), self._rows_per_launch(n_clusters, in_shared)))
+        self._launch_rows = self._rows_per_launch(n_clusters, in_shared)
+        self._batches = list(batches(len(rows), self._launch_rows))
         n_rows = self._batches[0].stop
         resident = self._kernel.resident_blocks(THREADS, self._shared_bytes)
         most_shards, most_rows = resident // self._n_slices, _LARGEST_CHUNK
@@ -185,11 +187,12 @@ class TableAccumulator(Accumulator):
         """Bound the longest queue for one global lock, so that a launch ends soon."""
         if in_shared or not self._strategy.lock_per:
             return 2**30
+        if isinstance(rows := self._rows, SparseMatrix):  # a turn per row and per warp of values
+            turns = most_per_launch(_TERMS_PER_TURN)
+            return max(1, min(turns, rows.most_holding(turns * WARP_SIZE)))
         # Clusters that share a bucket can make runs of one row, each taking the lock.
-        # So does each sparse row.
-        runs_are_long = n_clusters <= _BUCKETS and self._rows.width == self._rows.shape[1]
-        terms_per_turn = _TERMS_PER_TURN * ceil_div(self._rows.width, 128)
-        return most_per_launch(terms_per_turn // (_LONG_RUN if runs_are_long else 1))
+        terms_per_turn = _TERMS_PER_TURN * ceil_div(rows.width, 128)
+        return most_per_launch(terms_per_turn // (_LONG_RUN if n_clusters <= _BUCKETS else 1))
 
     def launches(
         self, labels: DeviceArray, previous: DeviceArray, progress: DeviceArray
@@ -201,7 +204,10 @@ class TableAccumulator(Accumulator):
         for batch in self._batches:
             moves = self._moves(labels, previous, batch)
             arguments = (moves, self.grid_argument, *tables, shared_locks, progress)
-            launches.append(Launch(kernel, blocks, THREADS, *arguments, shared_bytes=shared))
+            most = current_card().terms_per_launch * (batch.stop - batch.start) // self._launch_rows
+            launches.append(
+                Launch(kernel, blocks, THREADS, *arguments, shared_bytes=shared, most_terms=most)
+            )
         if (n_copies := division.n_copies) > 1:
             fold, n_cells = Kernel.of("accumulate/fold.cu", "fold_copies"), self.totals.size
             size = (ceil_div(n_cells, WARP_SIZE), fold_threads(n_copies))

@@ -117,23 +117,23 @@ def label_rows(assigner: Assigner, centers: DeviceArray, n_rows: int) -> DeviceA
 class NarrowAssigner:
     def __init__(self, rows: Matrix, scaling: Struct, bad_input: DeviceArray | None = None) -> None:
         self._rows, self._scaling, self._bad_input = rows, scaling, bad_input
-        features = features_in_registers(rows.shape[1])
-        rows_per_thread = min(4, 32 // features)
-        self._block_rows = _THREADS * rows_per_thread
-        parameters = (rows.element, features, rows_per_thread)
-        self._kernel = Kernel.of("assign/narrow.cu", "assign_narrow", *parameters)
 
     def launches(
         self, centers: DeviceArray, labels: DeviceArray, progress: DeviceArray | None
     ) -> list[Launch]:
-        resident, launches = self._kernel.resident_blocks(_THREADS), []
         # A whole warp settles an ambiguous row, and comparing costs as much as four features.
         terms = (centers.shape[1] + 4) * round_up(len(centers), WARP_SIZE)
-        most_rows = min(_NARROW_WORK // centers.size, most_per_launch(terms))
-        for batch in batches(len(labels), most_rows):
-            blocks = min(resident, ceil_div(batch.stop - batch.start, self._block_rows))
+        most_rows, features = most_per_launch(terms), features_in_registers(centers.shape[1])
+        rows_per_thread = min(4, 32 // features)
+        if most_rows < current_card().multiprocessors * _THREADS * rows_per_thread:
+            rows_per_thread = 1  # or a few blocks would do all of a launch's work
+        parameters = (self._rows.element, features, rows_per_thread)
+        kernel, launches = Kernel.of("assign/narrow.cu", "assign_narrow", *parameters), []
+        resident = kernel.resident_blocks(_THREADS)
+        for batch in batches(len(labels), min(_NARROW_WORK // centers.size, most_rows)):
+            blocks = min(resident, ceil_div(batch.stop - batch.start, _THREADS * rows_per_thread))
             inputs = (self._rows[batch].argument, as_rows(centers), self._scaling)
             outputs = (as_labels(labels, batch), progress, self._bad_input)
             size, most = (blocks, _THREADS), terms * (batch.stop - batch.start)
-            launches.append(Launch(self._kernel, *size, *inputs, *outputs, most_terms=most))
+            launches.append(Launch(kernel, *size, *inputs, *outputs, most_terms=most))
         return launches

@@ -11,12 +11,13 @@ template <typename Element, int TEAM>
 __device__ void measure_segments(Block<THREADS> block, Rows<Element> rows, const double* weights,
                                  typename CentersFor<Element>::Type centers, const int* labels,
                                  Index segment_rows, double2* segments, int* is_used,
-                                 double* distances) {
+                                 double* distances, int first_segment) {
   constexpr int TEAMS = THREADS / TEAM;
-  const Index end = min((block.x + 1) * segment_rows, rows.n_rows);
+  const int segment = first_segment + block.x;
+  const Index end = min((segment + 1) * segment_rows, rows.n_rows);
   const bool is_exact = TEAM == 1 && distances != nullptr;
   double inertia = 0, farthest = 0;
-  for (Index row = block.x * segment_rows + threadIdx.x / TEAM; row < end; row += TEAMS) {
+  for (Index row = segment * segment_rows + threadIdx.x / TEAM; row < end; row += TEAMS) {
     // A row's label, centre and values are three trips one after another, unless prefetched.
     if (const Index ahead = row + LOOK_AHEAD * TEAMS; ahead < end) {
       prefetch(labels + ahead);
@@ -41,7 +42,7 @@ __device__ void measure_segments(Block<THREADS> block, Rows<Element> rows, const
   }
   inertia = across_block(inertia, Sum());
   farthest = across_block(farthest, Largest());
-  if (threadIdx.x == 0) segments[block.x] = make_double2(inertia, farthest);
+  if (threadIdx.x == 0) segments[segment] = make_double2(inertia, farthest);
 }
 
 // Gives label -1 to each row whose exact distance from its centre is not `within` a limit.
@@ -62,13 +63,14 @@ __device__ void unlabel_far_rows(Block<THREADS> block, Rows<Element> rows,
 template <typename Element>
 __device__ void try_candidates(Block<THREADS> block, Rows<Element> rows,
                                typename CentersFor<Element>::Type candidates,
-                               SamplingWeights sampling, double* left) {
-  const Index end = min((block.y + 1) * sampling.segment_rows, rows.n_rows);
+                               SamplingWeights sampling, double* left, int first_segment) {
+  const int segment = first_segment + block.y;
+  const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
   double potential = 0;
-  for (Index row = block.y * sampling.segment_rows + threadIdx.x; row < end; row += THREADS) {
+  for (Index row = segment * sampling.segment_rows + threadIdx.x; row < end; row += THREADS) {
     potential += sampling.weight(row) *
                  min(sampling.closest[row], close_distance(rows, row, candidates, block.x));
   }
   potential = across_block(potential, Sum());
-  if (threadIdx.x == 0) left[block.x * sampling.n_segments + block.y] = potential;
+  if (threadIdx.x == 0) left[block.x * sampling.n_segments + segment] = potential;
 }

@@ -12,7 +12,16 @@ from ..._core.results import Farthest, Quality
 from ..rows.matrix import DenseMatrix, Matrix, describe_centers
 from ..rows.statistics import take_rows
 from ..runtime.compiler import Kernel
-from ..runtime.launch import Launch, ceil_div, filled, segment_rows
+from ..runtime.launch import (
+    Launch,
+    batches,
+    ceil_div,
+    filled,
+    most_per_launch,
+    part_of,
+    segment_batches,
+    segment_rows,
+)
 from ..runtime.transfer import download
 
 _THREADS = 256
@@ -39,7 +48,9 @@ def _measure(
     team = _team(rows) if out is None else 1
     kernel = Kernel.of("distances/inertia.cu", "measure_segments", rows.element, team)
     inputs = (rows.argument, weights, describe_centers(rows, centers), labels, length)
-    Launch(kernel, n_segments, _THREADS, *inputs, results, results[4 * n_segments :], out)()
+    outputs = (results, results[4 * n_segments :], out)
+    for part in segment_batches(len(rows), rows.shape[1]):
+        Launch(kernel, part.stop - part.start, _THREADS, *inputs, *outputs, part.start)()
 
     def wait() -> tuple[Array, Array]:
         fetched = download(results)
@@ -86,8 +97,10 @@ def unlabel_far_rows(
     rows: Matrix, centers: DeviceArray, within: float, labels: DeviceArray
 ) -> None:
     kernel = Kernel.of("distances/inertia.cu", "unlabel_far_rows", rows.element)
-    arguments = (rows.argument, describe_centers(rows, centers), within, labels)
-    Launch(kernel, ceil_div(len(rows), _THREADS), _THREADS, *arguments)()
+    described = describe_centers(rows, centers)
+    for batch in batches(len(rows), most_per_launch(rows.shape[1])):
+        arguments = (rows[batch].argument, described, within, part_of(labels, batch))
+        Launch(kernel, ceil_div(batch.stop - batch.start, _THREADS), _THREADS, *arguments)()
 
 
 def own_distances(rows: Matrix, centers: DeviceArray, labels: DeviceArray) -> DeviceArray:

@@ -42,10 +42,10 @@ struct CentersFor<Sparse<T>> {
   using Type = IndexedCenters<T>;
 };
 
-// Features that are 0 on both sides leave the running sum as it is, so they are skipped.
-template <int UNROLL = 1, typename T>
-__device__ double exact_distance(const Rows<Sparse<T>>& rows, Index row,
-                                 const IndexedCenters<T>& centers, Index center) {
+// Features that are 0 on both sides leave the running sum as it is, so this skips them.
+template <typename T>
+__device__ double distance_by_merging(const Rows<Sparse<T>>& rows, Index row,
+                                      const IndexedCenters<T>& centers, Index center) {
   const int end = rows.n_features;
   const int* support = centers.supports + center * end;
   const int* const support_end = support + centers.support_sizes[center];
@@ -61,33 +61,72 @@ __device__ double exact_distance(const Rows<Sparse<T>>& rows, Index row,
   return sum;
 }
 
-// The exact distances to four adjacent centres, by a walk through every feature. Where centres have
-// few zeros it is far faster, as no load waits for another and neighbouring lanes share them.
-template <typename T>
-__device__ void four_exact_distances(const Rows<Sparse<T>>& rows, Index row,
-                                     const IndexedCenters<T>& centers, int first,
-                                     double (&sums)[4]) {
-  const auto* fours = reinterpret_cast<const typename Rows<T>::Four*>(centers.by_feature + first);
-  const Index stride = centers.stride() / 4, end = rows.starts[row + 1];
-  const auto add = [&](int feature, double x) {
-    const typename Rows<T>::Four c = fours[feature * stride];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const double difference = __dsub_rn(x, widen(c[i]));
-      sums[i] = __dadd_rn(sums[i], __dmul_rn(difference, difference));
-    }
+// The exact distances to N adjacent centres, from a multiple of N on. A step is far quicker than
+// one of a merge, as no load of the centres waits for another. Lanes stay on the same feature
+// whatever their rows, and so share cache lines.
+template <int N, typename T>
+__device__ void distances_over_all_features(const Rows<Sparse<T>>& rows, Index row,
+                                            const IndexedCenters<T>& centers, Index first_center,
+                                            double (&sums)[N]) {
+  struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Coordinates {
+    T of_center[N];
   };
-  int feature = 0;
-  for (Index place = rows.starts[row]; place <= end; ++place, ++feature) {
-    const int stored = place < end ? rows.features[place] : rows.n_features;
-#pragma unroll 4
-    for (; feature < stored; ++feature) add(feature, 0);
-    if (place < end) add(feature, widen(rows.values[place]));
+  constexpr int AT_ONCE = (N == 1 ? 64 : 128) / sizeof(Coordinates), NO_FEATURE = -1;
+  const Index row_end = rows.starts[row + 1], stride = centers.stride() / N;
+  Index place = rows.starts[row];
+  const auto next_stored = [&] { return place < row_end ? rows.features[place] : NO_FEATURE; };
+  const auto add = [&](int center, double difference) {
+    sums[center] = __dadd_rn(sums[center], __dmul_rn(difference, difference));
+  };
+  const auto* ahead = reinterpret_cast<const Coordinates*>(centers.by_feature + first_center);
+#pragma unroll 1
+  for (int first = 0, stored = next_stored(); first < rows.n_features; first += AT_ONCE) {
+    Coordinates c[AT_ONCE];
+#pragma unroll
+    for (int f = 0; f < AT_ONCE; ++f, ahead += stride) {
+      c[f] = first + f < rows.n_features ? *ahead : Coordinates{};
+    }
+    if (stored < first || stored >= first + AT_ONCE) {  // no branch then holds up the additions
+#pragma unroll
+      for (int i = 0; i < AT_ONCE * N; ++i) add(i % N, widen(c[i / N].of_center[i % N]));
+      continue;
+    }
+#pragma unroll
+    for (int f = 0; f < AT_ONCE; ++f) {
+      double x = 0;
+      if (first + f == stored) {
+        x = widen(rows.values[place++]);
+        stored = next_stored();
+      }
+#pragma unroll
+      for (int i = 0; i < N; ++i) add(i, __dsub_rn(x, widen(c[f].of_center[i])));
+    }
   }
+}
+
+// Says whether a merge beats its share of a walk over all features for N centres.
+template <int N, typename T>
+__device__ bool merging_pays(const Rows<Sparse<T>>& rows, Index row,
+                             const IndexedCenters<T>& centers, Index center) {
+  return rows.n_stored(row) + centers.support_sizes[center] <= rows.n_features / (2 * N);
+}
+
+// At worst it costs about what the distance from a dense row does.
+template <int UNROLL = 1, typename T>
+__device__ double exact_distance(const Rows<Sparse<T>>& rows, Index row,
+                                 const IndexedCenters<T>& centers, Index center) {
+  if (merging_pays<1>(rows, row, centers, center)) {
+    return distance_by_merging(rows, row, centers, center);
+  }
+  double sum[1] = {};
+  distances_over_all_features(rows, row, centers, center, sum);
+  return sum[0];
 }
 
 // Distances this small may consist of underflow.
 constexpr double SMALLEST_EXPANDED = 0x1p-960;
+// Stands for a distance that only the exact one can tell.
+constexpr double CANCELLED = -1;
 
 // For distances far below the norms, as beside a column of years. It reads only the row's features.
 template <typename T>
@@ -102,8 +141,7 @@ __device__ double split_distance(const Rows<Sparse<T>>& rows, Index row,
     covered.add_square(c);
   });
   const double distance = present + ((norm.coarse - covered.coarse) + (norm.fine - covered.fine));
-  return distance > norm.fine_size + SMALLEST_EXPANDED ? distance
-                                                       : exact_distance(rows, row, centers, center);
+  return distance > norm.fine_size + SMALLEST_EXPANDED ? distance : CANCELLED;
 }
 
 // Within about 1e-14 of the exact distance. What the row lacks is the centre's norm less the rest.
@@ -117,9 +155,10 @@ __device__ double close_distance(const Rows<Sparse<T>>& rows, Index row,
     present += (x - c) * (x - c);
     covered += c * c;
   });
-  const double distance = present + (norm - covered);
-  return distance > 0x1p-5 * norm + SMALLEST_EXPANDED ? distance
-                                                      : split_distance(rows, row, centers, center);
+  double distance = present + (norm - covered);
+  if (distance > 0x1p-5 * norm + SMALLEST_EXPANDED) return distance;
+  distance = split_distance(rows, row, centers, center);
+  return distance != CANCELLED ? distance : exact_distance(rows, row, centers, center);
 }
 
 template <typename Element>
@@ -129,10 +168,10 @@ __device__ double close_distance(const Rows<Element>& rows, Index row,
 }
 
 // The warp calls visit(center, |x|^2 - 2 x.c + |c|^2, |x|^2 + |c|^2), in one lane for each centre.
-// A lane has four adjacent centres at a time, and after them calls finish(the first of them).
-template <typename T, typename Visit, typename Finish>
+// A lane has four adjacent centres at a time.
+template <typename T, typename Visit>
 __device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
-                                   const IndexedCenters<T>& centers, Visit visit, Finish finish) {
+                                   const IndexedCenters<T>& centers, Visit visit) {
   using Four = typename Rows<T>::Four;
   const int n_centers = centers.rows.n_rows, stride = centers.stride();
   const Index end = rows.starts[row + 1];
@@ -162,13 +201,5 @@ __device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
       const double norms = norm + centers.squared_norms[first + i];
       visit(first + i, norms - 2 * products[i], norms);
     }
-    __syncwarp();  // lanes that finish together share their loads
-    finish(first);
   }
-}
-
-template <typename T, typename Visit>
-__device__ void for_each_expansion(const Rows<Sparse<T>>& rows, Index row,
-                                   const IndexedCenters<T>& centers, Visit visit) {
-  for_each_expansion(rows, row, centers, visit, [](int) {});
 }

@@ -1,4 +1,4 @@
-"""Launches `distances/transform.cu`, and `distances/memberships.cu` on its distances."""
+"""Launches `distances/transform.cu` or `sparse.cu`, and `memberships.cu` on their distances."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,8 +11,8 @@ from ..._core.arrays import DeviceArray
 from ..._core.fuzziness import Fuzziness
 from ..._core.memory import empty_table
 from ..rows.matrix import DenseMatrix, Matrix, describe_centers, features_in_registers
-from ..rows.sparse import ROWS_PER_BLOCK, SparseMatrix
-from ..runtime.compiler import Kernel, current_card, template
+from ..rows.sparse import ROWS_PER_BLOCK, SparseMatrix, expansion_terms
+from ..runtime.compiler import Kernel, template
 from ..runtime.launch import (
     WARP_SIZE,
     Launch,
@@ -26,12 +26,14 @@ from ..runtime.launch import (
 from ..runtime.transfer import download
 
 _TRANSFORM, _MEMBERSHIPS = "distances/transform.cu", "distances/memberships.cu"
+_SPARSE = "distances/sparse.cu"
 _THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 16
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
 _SHORT_ROW = 1024
-_SPARSE_ROWS_AT_ONCE = 32
+# Few, so that the distances of very wide sparse rows spread over the multiprocessors.
+_RECHECK_THREADS = 64
 _EACH, _MOST_ACROSS = 4, 16
 # A lane has registers for its centres if each is no larger.
 _NARROW_BYTES = 64
@@ -50,11 +52,10 @@ def _tile_shape(rows: Matrix, n_clusters: int, real: np.dtype[Any]) -> tuple[Any
 
 
 def rows_per_distance_launch(rows: Matrix, n_clusters: int) -> int:
-    """At worst a sparse row costs what a dense one does, but the GPU is kept full."""
-    most = most_per_launch(rows.shape[1] * n_clusters)
     if isinstance(rows, SparseMatrix):
-        most = max(most, current_card().multiprocessors * _SPARSE_ROWS_AT_ONCE)
-    return min(most, _MOST_WORK // (rows.width * n_clusters))
+        return rows.most_expanded(n_clusters)
+    terms = rows.width * n_clusters
+    return min(most_per_launch(terms), _MOST_WORK // terms)
 
 
 def row_batches(
@@ -67,20 +68,41 @@ def row_batches(
     return list(batches(len(rows), most_rows))
 
 
-def distance_launch(
+def distance_launches(
     rows: Matrix, centers: Struct, out: DeviceArray, m: float = 2.0, progress: DeviceArray = None
-) -> Launch:
+) -> Iterator[Launch]:
     """Prepare to fill `out` with distances, in the arithmetic of its dtype, to suit an exponent."""
-    n_rows, n_clusters = out.shape
     if isinstance(rows, SparseMatrix):
-        kernel = Kernel.of("assign/sparse.cu", "sparse_distances", rows.dtype, out.dtype)
-        blocks = ceil_div(n_rows, ROWS_PER_BLOCK)
-        trusted = max(_TRUSTED_SHARE, _MEMBERSHIP_SHARE / (m - 1))
-        return Launch(kernel, blocks, _THREADS, rows.argument, centers, trusted, out, progress)
+        yield from _sparse_launches(rows, centers, out, m, progress)
+        return
+    n_rows, n_clusters = out.shape
     *_, across = shape = _tile_shape(rows, n_clusters, out.dtype)
-    kernel = Kernel.of(_TRANSFORM, "all_distances", *shape)
+    kernel, most = Kernel.of(_TRANSFORM, "all_distances", *shape), out.size * rows.width
     blocks = ceil_div(n_rows, _EACH * _THREADS // across) * ceil_div(n_clusters, _EACH * across)
-    return Launch(kernel, blocks, _THREADS, rows.argument, centers, out, progress)
+    yield Launch(kernel, blocks, _THREADS, rows.argument, centers, out, progress, most_terms=most)
+
+
+def _sparse_launches(
+    rows: SparseMatrix, centers: Struct, out: DeviceArray, m: float, progress: DeviceArray
+) -> Iterator[Launch]:
+    """Each recheck takes as many distances as would be quick even if all had cancelled."""
+    inputs, outputs, n_features = (rows.argument, centers), (out, progress), rows.shape[1]
+    kernel = Kernel.of(_SPARSE, "sparse_distances", rows.dtype, out.dtype)
+    size = (ceil_div(len(rows), ROWS_PER_BLOCK), _THREADS)
+    trusted = max(_TRUSTED_SHARE, _MEMBERSHIP_SHARE / (m - 1))
+    most = len(rows) * rows.width * expansion_terms(out.shape[1])
+    yield Launch(kernel, *size, *inputs, trusted, *outputs, most_terms=most)
+    kernel = Kernel.of(_SPARSE, "recheck_distances", rows.dtype, out.dtype)
+    resident = kernel.resident_blocks(_RECHECK_THREADS)
+    for part in batches(out.size, most_per_launch(n_features)):
+        count, arguments = part.stop - part.start, (*inputs, part.start, part.stop, *outputs)
+        blocks = min(resident, ceil_div(count, _RECHECK_THREADS))
+        yield Launch(kernel, blocks, _RECHECK_THREADS, *arguments, most_terms=count * n_features)
+
+
+def fill_distances(rows: Matrix, centers: Struct, out: DeviceArray, m: float = 2.0) -> None:
+    for launch in distance_launches(rows, centers, out, m):
+        launch()
 
 
 class DistanceBatches:
@@ -111,7 +133,7 @@ class DistanceBatches:
             return self._write(Kernel.of(_TRANSFORM, "write_distances", self._batch_type), to_host)
 
         def fill(batch: slice, part: DeviceArray) -> None:
-            distance_launch(self._rows[batch], self._centers, part)()
+            fill_distances(self._rows[batch], self._centers, part)
 
         return self._table(self._batches(is_staged=to_host), fill, to_host)
 
@@ -167,7 +189,7 @@ class DistanceBatches:
         team_size = min(WARP_SIZE, power_of_two_from(self._n_clusters // 16))
         for batch in parts:
             stored = buffer[: batch.stop - batch.start]
-            distance_launch(self._rows[batch], self._centers, stored, fuzziness.m)()
+            fill_distances(self._rows[batch], self._centers, stored, fuzziness.m)
             yield Struct("Piii", stored, *stored.shape, team_size)
 
     def _table(self, parts: list[slice], fill: Fill, to_host: bool) -> DeviceArray:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..._core.arrays import DeviceArray
 from ..accumulate.table import grid_argument
-from ..distances.transform import distance_launch, rows_per_distance_launch
+from ..distances.transform import distance_launches, rows_per_distance_launch
 from ..rows.matrix import as_scaling
+from ..rows.sparse import expansion_terms
 from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import WARP_SIZE, Launch, Struct, batches, ceil_div, filled
 from .base import NORMALIZERS, FuzzySums
@@ -30,7 +31,7 @@ class _StoredWeightSums(FuzzySums):
 
     def _prepare(self, batch: slice, centers: Struct, progress: DeviceArray) -> Iterator[Launch]:
         encoded = self._encoded[: batch.stop - batch.start]
-        yield distance_launch(self._rows[batch], centers, encoded, self._m, progress)
+        yield from distance_launches(self._rows[batch], centers, encoded, self._m, progress)
         kernel = Kernel.of(NORMALIZERS, "distances_to_weights", self._fuzzifier)
         arguments = (
             encoded,
@@ -88,7 +89,8 @@ class SparseSums(_StoredWeightSums):
         add = Kernel.of("fuzzy/sparse.cu", "fuzzy_sums_sparse", rows.dtype, self._fuzzifier)
         blocks = ceil_div(len(rows), _WARPS)
         arguments = (rows.argument, encoded, self._fuzziness, self._grid, sums, progress)
-        yield Launch(add, blocks, _THREADS, *arguments)
+        most = len(rows) * rows.width * expansion_terms(self._n_clusters)
+        yield Launch(add, blocks, _THREADS, *arguments, most_terms=most)
 
     def _arguments(self, batch: slice, centers: Struct) -> tuple[object, ...]:
         return self._sums, self._fuzziness, self._grid

@@ -25,6 +25,10 @@ class Matrix(Protocol):
     is_by_column: bool
 
     @property
+    def widest(self) -> int:
+        """The most values that a row stores."""
+
+    @property
     def argument(self) -> Struct: ...
 
     def __len__(self) -> int: ...
@@ -55,6 +59,7 @@ class DenseMatrix:
                 widened if lengths is None else template("Normalized", narrow, self.dtype)
             )
         self.width: int = self.shape[1]
+        self.widest = self.width
         self.is_by_column: bool = array.strides[1] > array.strides[0]
 
     @cached_property

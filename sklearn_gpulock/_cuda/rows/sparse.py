@@ -1,14 +1,15 @@
 """CSR rows on a GPU, and the index of the centres that their kernels read."""
 
 import copy
+from functools import cached_property
 from typing import Any, Self
 
 import cupy
 import numpy as np
 
 from ..._core.arrays import DeviceArray
-from ..runtime.compiler import Kernel, template
-from ..runtime.launch import WARP_SIZE, Launch, Struct, filled, round_up
+from ..runtime.compiler import Kernel, current_card, template
+from ..runtime.launch import WARP_SIZE, Launch, Struct, filled, most_per_launch, round_up
 from ..runtime.transfer import to_current_gpu
 from .matrix import as_rows
 
@@ -16,6 +17,14 @@ THREADS = 256
 ROWS_PER_BLOCK = THREADS // WARP_SIZE
 _MOST_INDEXING_THREADS = 1024
 _SPLIT_SUM_FIELDS = 4
+# A warp expands this many centres at once. A stored value then costs each of them up to so many
+# terms, as when its distances cancel or it is added to fuzzy sums.
+_CENTERS_AT_ONCE, _TERMS_EACH = 4 * WARP_SIZE, 4
+
+
+def expansion_terms(n_clusters: int) -> int:
+    """Return the most that a stored value costs, in the unit of `Card.terms_per_launch`."""
+    return _TERMS_EACH * round_up(n_clusters, _CENTERS_AT_ONCE)
 
 
 class SparseMatrix:
@@ -41,6 +50,22 @@ class SparseMatrix:
         """Marks it as memory on a GPU, for Dask to spill."""
         return self.values.__cuda_array_interface__
 
+    @cached_property
+    def widest(self) -> int:
+        return int(np.diff(self.host.indptr).max())
+
+    def most_holding(self, n_values: int) -> int:
+        """Return how many adjacent rows store about so many values, where they store the most."""
+        starts = self.host.indptr
+        marks = np.arange(0, starts[-1], n_values).astype(starts.dtype)
+        return int(np.diff(starts.searchsorted(marks)).min(initial=n_values // self.width))
+
+    def most_expanded(self, n_clusters: int) -> int:
+        """Return how many rows one launch can compare with so many centres."""
+        most = self.most_holding(most_per_launch(expansion_terms(n_clusters)))
+        # A block on each multiprocessor takes no longer than one alone.
+        return max(most, current_card().multiprocessors * ROWS_PER_BLOCK)
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -58,6 +83,6 @@ class SparseMatrix:
         supports, sizes = cupy.empty(centers.shape, np.int32), cupy.empty(n_clusters, np.int32)
         norms = (cupy.empty(n_clusters), cupy.empty((n_clusters, _SPLIT_SUM_FIELDS)))
         indexed = Struct("SPPPPP", as_rows(centers), by_feature, supports, sizes, *norms)
-        kernel = Kernel.of("assign/sparse.cu", "index_centers", self.dtype)
+        kernel = Kernel.of("distances/sparse.cu", "index_centers", self.dtype)
         threads = min(_MOST_INDEXING_THREADS, round_up(n_features, WARP_SIZE))
         return indexed, [Launch(kernel, n_clusters, threads, indexed, progress)]

@@ -19,6 +19,7 @@ struct Rows<Sparse<T>> {
 
   __device__ bool is_by_column() const { return false; }
   __device__ void prefetch_short(Index) const {}
+  __device__ Index n_stored(Index row) const { return starts[row + 1] - starts[row]; }
 
   template <typename Visit>
   __device__ void for_each_value(Index row, int first, int step, Visit visit) const {

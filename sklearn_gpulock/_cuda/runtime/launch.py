@@ -19,6 +19,8 @@ WARP_SIZE = 32
 MOST_BATCHED_BLOCKS = 65535
 """CUDA's limit on the second axis of a grid, which in a batch is each run's first."""
 _MOST_SEGMENTS, SEGMENT_MULTIPLE = 4096, 256
+# The features that a thread adds up in one launch. It waits on each, however few others run.
+_MOST_STEPS = 2**19
 _ARRAYS = (cupy.ndarray, np.ndarray)
 
 
@@ -231,3 +233,15 @@ def batches(n_rows: int, most: int, multiple: int = 1) -> Iterator[slice]:
     """Split rows into even batches of about `most` at most, each starting on a `multiple`."""
     size = round_up(even_size(n_rows, max(most, 1)), multiple)
     return (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+
+
+def segment_batches(n_rows: int, terms_each: int, blocks_each: int = 1) -> Iterator[slice]:
+    """Split the segments of some rows into launches, of at least a block per multiprocessor."""
+    length, least = segment_rows(n_rows), current_card().multiprocessors // blocks_each
+    return batches(ceil_div(n_rows, length), max(most_per_launch(length * terms_each), least))
+
+
+def candidate_batches(n_clusters: int, steps_each: int, lanes: int) -> list[slice]:
+    """Split the most candidates that a row can have into launches, if so many lanes share it."""
+    most = lanes * max(1, _MOST_STEPS // steps_each)
+    return list(batches(round_up(n_clusters, lanes), most, lanes))

@@ -9,10 +9,12 @@ constexpr int THREADS = 256;
 template <typename Element>
 __device__ void adopt_rows(Block<THREADS> block, Rows<Element> rows,
                            typename CentersFor<Element>::Type candidates, const int* nearest,
-                           int n_earlier, SamplingWeights sampling, int* owners) {
-  const Index end = min((block.x + 1) * sampling.segment_rows, rows.n_rows);
+                           int n_earlier, SamplingWeights sampling, int* owners,
+                           int first_segment) {
+  const int segment = first_segment + block.x;
+  const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
   double potential = 0;
-  for (Index row = block.x * sampling.segment_rows + threadIdx.x; row < end; row += THREADS) {
+  for (Index row = segment * sampling.segment_rows + threadIdx.x; row < end; row += THREADS) {
     const double known = n_earlier == 0 ? sampling.cap : sampling.closest[row];
     const double distance = exact_distance<4>(rows, row, candidates, nearest[row]);
     if (distance < known) {
@@ -25,7 +27,7 @@ __device__ void adopt_rows(Block<THREADS> block, Rows<Element> rows,
     potential += sampling.weight(row) * min(known, distance);
   }
   potential = across_block(potential, Sum());
-  if (threadIdx.x == 0) sampling.of_segment[block.x] = potential;
+  if (threadIdx.x == 0) sampling.of_segment[segment] = potential;
 }
 
 // A block per draw, which names a segment and a running weight within it.

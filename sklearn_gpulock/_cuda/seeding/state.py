@@ -12,7 +12,7 @@ from ..._core.weights import HostWeights
 from ..assign.assigners import Assigner, label_rows
 from ..rows.matrix import Matrix, describe_centers
 from ..runtime.compiler import Kernel
-from ..runtime.launch import Launch, Struct, ceil_div, segment_rows
+from ..runtime.launch import Launch, Struct, ceil_div, segment_batches, segment_rows
 from ..runtime.transfer import download, to_current_gpu
 
 _THREADS = 256
@@ -38,18 +38,20 @@ class SamplingWeights:
         )
 
 
-def potentials(rows: Matrix, candidates: DeviceArray, sampling: SamplingWeights) -> Array:
+def _terms_each(rows: Matrix, widest: int) -> int:
+    """Bound a row's exact distance from a candidate that stores at most `widest` values."""
+    return min(rows.shape[1], 2 * (rows.widest + widest))
+
+
+def potentials(
+    rows: Matrix, candidates: DeviceArray, widest: int, sampling: SamplingWeights
+) -> Array:
     """Return the potential that each candidate would leave in each segment."""
-    left = cupy.empty((len(candidates), sampling.n_segments))
-    Launch(
-        Kernel.of("distances/inertia.cu", "try_candidates", rows.element),
-        left.shape,
-        _THREADS,
-        rows.argument,
-        describe_centers(rows, candidates),
-        sampling.argument,
-        left,
-    )()
+    left, count = cupy.empty((len(candidates), sampling.n_segments)), len(candidates)
+    kernel = Kernel.of("distances/inertia.cu", "try_candidates", rows.element)
+    arguments = (rows.argument, describe_centers(rows, candidates), sampling.argument, left)
+    for part in segment_batches(len(rows), count * _terms_each(rows, widest), count):
+        Launch(kernel, (count, part.stop - part.start), _THREADS, *arguments, part.start)()
     return download(left)
 
 
@@ -69,18 +71,13 @@ class CudaSeedingState:
         self._owners = cupy.empty(len(rows), np.int32)
 
     def add(self, rows: Array) -> None:
-        candidates = self._gather(rows)
-        Launch(
-            Kernel.of("seeding/state.cu", "adopt_rows", self._rows.element),
-            self._sampling.n_segments,
-            _THREADS,
-            self._rows.argument,
-            describe_centers(self._rows, candidates),
-            label_rows(self._assigner, candidates, len(self._rows)),
-            self._n_candidates,
-            self._sampling.argument,
-            self._owners,
-        )()
+        own, candidates = self._rows, self._gather(rows)
+        kernel = Kernel.of("seeding/state.cu", "adopt_rows", own.element)
+        nearest = label_rows(self._assigner, candidates, len(own))
+        inputs = (own.argument, describe_centers(own, candidates), nearest, self._n_candidates)
+        outputs = (self._sampling.argument, self._owners)
+        for part in segment_batches(len(own), _terms_each(own, own.widest)):
+            Launch(kernel, part.stop - part.start, _THREADS, *inputs, *outputs, part.start)()
         self._n_candidates += len(rows)
 
     def draw(self, draws: Array) -> Array:
@@ -98,5 +95,6 @@ class CudaSeedingState:
         return weights_by_owner(download(self._owners), self._weights.values, self._n_candidates)
 
     def potentials(self, rows: Array) -> Array:
-        totals: Array = potentials(self._rows, self._gather(rows), self._sampling).sum(axis=1)
+        left = potentials(self._rows, self._gather(rows), self._rows.widest, self._sampling)
+        totals: Array = left.sum(axis=1)
         return totals

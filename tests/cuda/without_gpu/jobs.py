@@ -223,6 +223,7 @@ JOBS = [
     Job(KMeansLock, first_status=Status.LABELS_SETTLED),
     Job(KMeansLock, (600, 40, 20), call=seed),
     *(Job(KMeansLock, shape, dtype=np.int8, call=predict) for shape in _SHAPES[1:5:3]),
+    Job(KMeansLock, (600, 1100, 4096), call=label_and_transform),  # a row's recheck is split
     Job(KMeansLock, (40_000, 256, 4096), rows="gpu", call=predict_on_a_line),
     *(Job(KMeansLock, (600, 40, 600), rows=rows, call=find_several) for rows in ("C", "csr")),
     *(Job(KMeansLock, rows=rows, call=predict_with_prices) for rows in ("C", "csr")),

@@ -1,6 +1,7 @@
 """Labels rows of many features: the screen with `labelling.cuh`, and then `recheck.cu`."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import cupy
 import numpy as np
@@ -14,6 +15,7 @@ from ...runtime.launch import (
     Struct,
     as_labels,
     batches,
+    candidate_batches,
     ceil_div,
     most_per_launch,
 )
@@ -21,6 +23,7 @@ from .screen import SCREEN_WORK, PackedCenters, Screen
 from .shape import ScreenShape
 from .sources import Source
 
+_FILE = "assign/screen/recheck.cu"
 _RECHECK_WARPS, _RECHECK_THREADS = 4, 4 * WARP_SIZE
 # Any row may be ambiguous, so the room for the lists bounds the rows in a launch.
 _LISTS_BYTES = 160 * 2**20
@@ -59,12 +62,9 @@ class Recheck:
         at_once = 4 if n_features > 64 or is_by_column else 1
         if n_features <= 8 and not is_by_column:
             team, at_once = 1, 2
-        parameters = (rows.element, team, at_once, masks[0])
-        self._kernel = Kernel.of("assign/screen/recheck.cu", "recheck", *parameters)
-        resident = self._kernel.resident_blocks(_RECHECK_THREADS)
+        self._team, self._parameters = team, (rows.element, team, at_once, masks[0])
         # With more waves, each covers a narrower band of rows, whose columns then share pages.
-        self._warps = (6 if is_by_column else 3) * resident * _RECHECK_WARPS
-        self._warp_teams = WARP_SIZE // team
+        self._waves = 6 if is_by_column else 3
 
     def _longest_list(self, n_rows: int) -> int:
         shape = self._screen.shape
@@ -83,12 +83,17 @@ class Recheck:
         exact = as_rows(centers)
         rounded = exact if packed.rounded is None else as_rows(packed.rounded)  # or else not read
         inputs = (rows.argument, exact, rounded, packed.source.scale, self.lists)
-        for part in batches(n_lists * self._longest_list(len(rows)), most_per_launch(centers.size)):
+        steps = rows.width + self._team  # to measure a candidate, and to pass those of other lanes
+        candidates = candidate_batches(len(centers), steps, self._team)
+        kernel = Kernel.of(_FILE, "recheck", *self._parameters, len(candidates) > 1)
+        most_warps = self._waves * kernel.resident_blocks(_RECHECK_THREADS) * _RECHECK_WARPS
+        terms, n_entries = candidates[0].stop * steps, n_lists * self._longest_list(len(rows))
+        for part, taken in product(batches(n_entries, most_per_launch(terms)), candidates):
             count = part.stop - part.start
-            warps_per_list = ceil_div(min(self._warps, ceil_div(count, self._warp_teams)), n_lists)
-            size = ((n_lists // _RECHECK_WARPS, warps_per_list), _RECHECK_THREADS)
-            arguments = (*inputs, part.start, part.stop, labels, stop)
-            yield Launch(self._kernel, *size, *arguments, most_terms=count * centers.size)
+            warps = min(most_warps, ceil_div(count * self._team, WARP_SIZE))
+            size = ((n_lists // _RECHECK_WARPS, ceil_div(warps, n_lists)), _RECHECK_THREADS)
+            ranges = (part.start, part.stop, Struct("ii", taken.start, taken.stop))
+            yield Launch(kernel, *size, *inputs, *ranges, labels, stop, most_terms=count * terms)
 
 
 class ScreenAssigner:

@@ -45,17 +45,57 @@ struct CandidateWalk {
   }
 };
 
-// A walk that is not wanted meets no candidate.
+// The numbers, in a row's walk, of the candidates that a launch takes.
+struct CandidateRange {
+  int first, end;
+};
+
+// A row's candidates, for one launch. A walk that is not wanted meets none.
+template <typename Masks, bool IS_SPLIT>
+struct Candidates {
+  const Masks* masks;
+
+  __device__ Candidates(const Masks* masks, int, CandidateRange, Labels) : masks(masks) {}
+  __device__ bool are_left() const { return true; }
+  __device__ CandidateWalk<Masks> walk(int n_centers, bool is_wanted) const {
+    return {masks, n_centers, is_wanted ? -1 : QUARTERS};
+  }
+};
+
+// Those in a range, after the label that earlier launches gave the row. It stands for all before.
 template <typename Masks>
-__device__ CandidateWalk<Masks> walk_through(const Masks* masks, int n_centers, bool is_wanted) {
-  return {masks, n_centers, is_wanted ? -1 : QUARTERS};
-}
+struct Candidates<Masks, true> {
+  CandidateWalk<Masks> rest;
+  int n_left, label = NO_CENTER;
+
+  __device__ Candidates(const Masks* masks, int n_centers, CandidateRange range, Labels labels)
+      : rest{masks, n_centers, -1}, n_left(range.end - range.first) {
+    if (range.first == 0) return;
+    for (int skipped = 0; skipped < range.first && rest.next() != NO_CENTER;) ++skipped;
+    if (CandidateWalk<Masks>(rest).next() == NO_CENTER) {
+      n_left = 0;
+    } else {
+      label = labels.at(masks->row());
+    }
+  }
+  __device__ bool are_left() const { return n_left > 0; }
+  __device__ Candidates walk(int, bool is_wanted) const {
+    Candidates copy = *this;
+    if (!is_wanted) copy.n_left = 0, copy.label = NO_CENTER;
+    return copy;
+  }
+  __device__ int next() {
+    const int center = label != NO_CENTER ? label : n_left-- > 0 ? rest.next() : NO_CENTER;
+    label = NO_CENTER;
+    return center;
+  }
+};
 
 // Each lane of a team takes every TEAM-th candidate.
-template <int TEAM, typename Element, typename Masks>
+template <int TEAM, typename Element, typename RowCandidates>
 __device__ __noinline__ int nearest_by_team(Rows<Element> rows, int row, Points<Element> centers,
-                                            const Masks* masks, bool is_wanted) {
-  auto walk = walk_through(masks, centers.n_rows, is_wanted);
+                                            RowCandidates candidates, bool is_wanted) {
+  auto walk = candidates.walk(centers.n_rows, is_wanted);
   Nearest nearest;
   for (int skip = lane_id() % TEAM;; skip = TEAM - 1) {
     while (skip-- > 0) walk.next();
@@ -73,11 +113,12 @@ __device__ __noinline__ int nearest_by_team(Rows<Element> rows, int row, Points<
 //
 // Entries are numbered by position and then by list, and a launch takes those from `first_entry`
 // up to `end_entry`. Lists are mostly short, so all but the first launch find nothing to do.
-template <typename Element, int TEAM, int AT_ONCE, typename Masks>
+// If a team would take too long over every centre, a row IS_SPLIT among launches by `range`.
+template <typename Element, int TEAM, int AT_ONCE, typename Masks, bool IS_SPLIT>
 __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> rows,
                         Points<Element> centers, Rows<float> rounded, double scale,
-                        RecheckLists<Masks> lists, int first_entry, int end_entry, Labels labels,
-                        const Progress* progress) {
+                        RecheckLists<Masks> lists, int first_entry, int end_entry,
+                        CandidateRange range, Labels labels, const Progress* progress) {
   using T = RealOf<Element>;
   constexpr bool IS_ROUNDED = IS_BYTE<Element> && sizeof(T) > sizeof(float);
   constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
@@ -91,11 +132,12 @@ __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> r
   for (int first = position_from(first_entry) + block.y * WARP_TEAMS; first < length;
        first += block.grid.y * WARP_TEAMS) {
     const int position = first + lane_id() / TEAM;
-    const bool exists = position < length;
-    const auto* masks = lists.entry(list, exists ? position : first);
+    const auto* masks = lists.entry(list, position < length ? position : first);
     const int row = masks->row();
-    if (TEAM > 2 && lane_id() % TEAM == 0) rows.prefetch_row(row);
-    auto walk = walk_through(masks, centers.n_rows, exists);
+    const Candidates<Masks, IS_SPLIT> of_row(masks, centers.n_rows, range, labels);
+    if (TEAM > 2 && lane_id() % TEAM == 0 && of_row.are_left()) rows.prefetch_row(row);
+    const bool exists = position < length && of_row.are_left();
+    auto walk = of_row.walk(centers.n_rows, exists);
 
     // Distances compare as unsigned integers, which puts infinity and NaN last.
     unsigned best = ~0u, second = ~0u;
@@ -135,7 +177,7 @@ __device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> r
     }
     const bool is_ambiguous = exists && !(limit < infinity() && second > __float_as_uint(limit));
     if (__any_sync(WHOLE_WARP, is_ambiguous)) {
-      const int nearest = nearest_by_team<TEAM>(rows, row, centers, masks, is_ambiguous);
+      const int nearest = nearest_by_team<TEAM>(rows, row, centers, of_row, is_ambiguous);
       if (is_ambiguous) label = nearest;
     }
     if (exists && lane_id() % TEAM == 0) labels.set(row, label);

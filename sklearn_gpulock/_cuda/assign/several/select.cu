@@ -163,30 +163,41 @@ struct SortedCenters {
   }
 };
 
-// A warp per row. One that has no direction gets the first centres.
+// A warp per row, from `first_row` on. One that has no direction gets the first centres.
+//
+// A row's candidates always come in the same order, and a launch merges those from number
+// `first_candidate` up to `end_candidate`. It notes whether the row `is_done`, as most are after
+// the first.
 template <typename Element, typename Keys>
 __device__ void select_nearest(Block<WARPS * WARP_SIZE> block, Rows<Element> rows,
                                typename CentersFor<Element>::Type centers, const double* prices,
                                int n_centers, Keys keys, const bool* is_zero, int n_nearest,
-                               int* labels, double* distances) {
+                               int* labels, double* distances, Index first_row, int first_candidate,
+                               int end_candidate, bool* is_done) {
   __shared__ int queues[WARPS][2 * WARP_SIZE];
-  const Index row = Index(block.x) * WARPS + warp_id();
+  const Index row = first_row + Index(block.x) * WARPS + warp_id();
   if (row >= rows.n_rows) return;
   SortedCenters nearest{labels + row * n_nearest, distances + row * n_nearest, n_nearest};
   if (is_zero != nullptr && is_zero[row]) {
-    for (int center = lane_id(); center < n_nearest; center += WARP_SIZE) {
+    const int end = min(n_nearest, end_candidate);
+    for (int center = first_candidate + lane_id(); center < end; center += WARP_SIZE) {
       nearest.set(center,
                   {with_price(exact_distance(rows, row, centers, center), prices, center), center});
     }
     return;
   }
+  if (first_candidate > 0 && is_done[row]) return;
 
   const unsigned limit = keys.limit(row, nth_lowest(keys, row, n_nearest));
   int* queue = queues[warp_id()];
-  int n_queued = 0;
+  int n_queued = 0, n_taken = 0;
+  nearest.length = min(first_candidate, n_nearest);
   const auto measure = [&](int count) {
     __syncwarp();  // the queue must be written
     n_queued -= count;
+    const bool is_due = first_candidate <= n_taken && n_taken < end_candidate;
+    n_taken += count;
+    if (!is_due) return;
     Nearest own;
     if (lane_id() < count) {
       own.center = queue[n_queued + lane_id()];
@@ -195,7 +206,7 @@ __device__ void select_nearest(Block<WARPS * WARP_SIZE> block, Rows<Element> row
     }
     nearest.merge(own, count);
   };
-  for (int first = 0; first < keys.n_groups(); first += WARP_SIZE) {
+  for (int first = 0; first < keys.n_groups() && n_taken < end_candidate; first += WARP_SIZE) {
     const int group = first + lane_id();
     unsigned members = group < keys.n_groups() ? keys.within(row, group, limit) : 0;
     for (; __any_sync(WHOLE_WARP, members); members &= members - 1) {
@@ -207,4 +218,5 @@ __device__ void select_nearest(Block<WARPS * WARP_SIZE> block, Rows<Element> row
     }
   }
   measure(n_queued);
+  if (is_done != nullptr && lane_id() == 0) is_done[row] = n_taken < end_candidate;
 }

@@ -1,6 +1,7 @@
 """Finds each row's few nearest centres, by `select.cu` on the keys of a batch of rows."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import cupy
 import numpy as np
@@ -8,11 +9,19 @@ import numpy as np
 from ...._core.arrays import Array, DeviceArray
 from ...._core.scaling import Scaling
 from ...distances.split.tables import sampled_distances, split_scores, suits_split_products
-from ...distances.transform import distance_launch, rows_per_distance_launch
+from ...distances.transform import fill_distances, rows_per_distance_launch
 from ...rows.matrix import Matrix, describe_centers
-from ...rows.sparse import SparseMatrix
 from ...runtime.compiler import Kernel, template
-from ...runtime.launch import WARP_SIZE, Launch, Struct, batches, ceil_div, most_per_launch, part_of
+from ...runtime.launch import (
+    WARP_SIZE,
+    Launch,
+    Struct,
+    batches,
+    candidate_batches,
+    ceil_div,
+    most_per_launch,
+    part_of,
+)
 from ..assigners import Assigners
 from ..screen.screen import PackedCenters, Screen
 
@@ -24,8 +33,6 @@ _GROUPS_EACH = 8
 _CROWDED, _LEAST_RADIUS = 1 / 8, 2.0**-6
 # With fewer centres, or rows x features x centres, the recheck is soon done.
 _LEAST_CENTERS, _LEAST_WORK = 1024, 2**35
-# Merging a sparse row with a centre takes so many times as long as their direct differences.
-_MERGE_COST = 4
 
 Keys = Iterator[tuple[slice, str, Struct]]
 
@@ -63,13 +70,20 @@ def several_nearest(
         all_keys = _screened_keys(assigners, centers, n_nearest, prices)
     else:
         all_keys = _stored_keys(rows, described, len(centers), prices)
+    steps = rows.shape[1] + n_nearest  # to measure a candidate, and to find its place
+    candidates = candidate_batches(len(centers), steps, WARP_SIZE)
+    most_rows = most_per_launch(candidates[0].stop * steps)
+    is_done = cupy.empty(len(rows), bool) if len(candidates) > 1 else None
     for batch, kind, keys in all_keys:
         kernel = Kernel.of("assign/several/select.cu", "select_nearest", rows.element, kind)
         zeros = part_of(is_zero, batch)
         inputs = (rows[batch].argument, described, prices, len(centers), keys, zeros)
         outputs = (n_nearest, labels[batch], distances[batch])
-        blocks = ceil_div(batch.stop - batch.start, _WARPS)
-        Launch(kernel, blocks, _WARPS * WARP_SIZE, *inputs, *outputs)()
+        for part, taken in product(
+            batches(batch.stop - batch.start, most_rows, _WARPS), candidates
+        ):
+            size = (ceil_div(part.stop - part.start, _WARPS), _WARPS * WARP_SIZE)
+            Launch(kernel, *size, *inputs, *outputs, part.start, taken.start, taken.stop, is_done)()
     return labels, distances
 
 
@@ -91,26 +105,19 @@ def _screened_keys(
     parts = list(batches(len(source.rows), most_rows // multiple * multiple, multiple))
     minima = cupy.empty((parts[0].stop, n_groups, 2), np.float32)
     margins = cupy.empty(len(minima), np.float32)
-
-    def table_from(row: int) -> Struct:
-        return Struct("PPii", minima[row:], margins[row:], n_groups // 4, n_nearest)
-
-    table = table_from(0)
+    table = Struct("PPii", minima, margins, n_groups // 4, n_nearest)
     for batch in parts:
         screen.launch(source.argument(batch), source.rows[batch].shape, packed, table, None)()
-        for part in batches(batch.stop - batch.start, most_per_launch(centers.size)):
-            own = slice(batch.start + part.start, batch.start + part.stop)
-            yield own, template("ScreenedKeys", size), Struct("S", table_from(part.start))
+        yield batch, template("ScreenedKeys", size), Struct("S", table)
 
 
 def _stored_keys(
     rows: Matrix, centers: Struct, n_clusters: int, prices: DeviceArray | None
 ) -> Keys:
-    work = n_clusters * (_MERGE_COST if isinstance(rows, SparseMatrix) else 1)
-    most_rows = min(_KEYS_BYTES // (8 * n_clusters), rows_per_distance_launch(rows, work))
+    most_rows = min(_KEYS_BYTES // (8 * n_clusters), rows_per_distance_launch(rows, n_clusters))
     parts = list(batches(len(rows), most_rows))
     distances = cupy.empty((parts[0].stop, n_clusters))
     error = 2 + rows.shape[1] // 2**18  # see exactness.md
     for batch in parts:
-        distance_launch(rows[batch], centers, distances[: batch.stop - batch.start])()
+        fill_distances(rows[batch], centers, distances[: batch.stop - batch.start])
         yield batch, "StoredKeys", Struct("PPii", distances, prices, n_clusters, error)
