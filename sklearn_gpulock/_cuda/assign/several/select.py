@@ -79,9 +79,8 @@ def several_nearest(
         zeros = part_of(is_zero, batch)
         inputs = (rows[batch].argument, described, prices, len(centers), keys, zeros)
         outputs = (n_nearest, labels[batch], distances[batch])
-        for part, taken in product(
-            batches(batch.stop - batch.start, most_rows, _WARPS), candidates
-        ):
+        parts = batches(batch.stop - batch.start, most_rows, _WARPS)
+        for part, taken in product(parts, candidates):
             size = (ceil_div(part.stop - part.start, _WARPS), _WARPS * WARP_SIZE)
             Launch(kernel, *size, *inputs, *outputs, part.start, taken.start, taken.stop, is_done)()
     return labels, distances
