@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.utils.extmath import row_norms
 
 from .._core.arrays import Array
@@ -72,9 +71,12 @@ def _sample_distances(data: Dataset, centers: Array) -> tuple[Array, Array]:
 
 
 def _group_names(neighbours: Array, is_linked: Array) -> Array:
-    ends = (np.flatnonzero(is_linked), neighbours[is_linked])
-    links = sparse.coo_matrix((is_linked[is_linked], ends), shape=(len(neighbours),) * 2)
-    return connected_components(links, directed=False)[1]
+    """Name each group by its lowest number. Links lead to earlier centres, so they form trees."""
+    roots = np.where(is_linked, neighbours, np.arange(len(neighbours)))
+    while (roots != (higher := roots[roots])).any():
+        roots = higher
+    _, lowest, groups = np.unique(roots, return_index=True, return_inverse=True)
+    return lowest[groups]
 
 
 def _medians(names: Array, values: Array, n_names: int) -> Array:
