@@ -109,11 +109,11 @@ def test_passes_over_segments_can_be_split(monkeypatch, kind, estimator, init):
 
 
 def test_launches_of_sparse_rows_are_sized_for_the_longest(monkeypatch):
-    from sklearn_gpulock._cuda.rows.sparse import SparseMatrix, expansion_terms
+    from sklearn_gpulock._cuda.rows.sparse import SparseMatrix, terms_per_value
 
     X = np.zeros((5000, 100))
     X[1000:1500] = 1
-    slow_down(monkeypatch, 4000 * expansion_terms(3), multiprocessors=2)
+    slow_down(monkeypatch, 4000 * terms_per_value(3), multiprocessors=2)
     assert SparseMatrix(sparse.csr_array(X), X.dtype).most_expanded(3) == 40
 
 

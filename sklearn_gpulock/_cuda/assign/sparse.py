@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from ..._core.arrays import DeviceArray
-from ..rows.sparse import ROWS_PER_BLOCK, THREADS, SparseMatrix, expansion_terms
+from ..rows.sparse import ROWS_PER_BLOCK, THREADS, SparseMatrix
 from ..runtime.compiler import Kernel
 from ..runtime.launch import (
     WARP_SIZE,
@@ -45,7 +45,7 @@ class SparseAssigner:
             rows, own = self._rows[batch], as_labels(labels, batch)
             inputs = (rows.argument, indexed, self._ambiguous)
             size = (ceil_div(len(rows), ROWS_PER_BLOCK), THREADS)
-            most = len(rows) * rows.width * expansion_terms(len(centers))
+            most = rows.expansion_terms(len(centers))
             screen = Launch(kernel, *size, *inputs, own, progress, most_terms=most)
             launches += [clear, screen, *_rechecks(rows, len(centers), inputs, own)]
         return launches

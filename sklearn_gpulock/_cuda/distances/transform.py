@@ -1,4 +1,4 @@
-"""Launches `distances/transform.cu` or `sparse.cu`, and `memberships.cu` on their distances."""
+"""Launches `distances/transform.cu`, and `memberships.cu` on dense or sparse rows' distances."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from ..._core.arrays import DeviceArray
 from ..._core.fuzziness import Fuzziness
 from ..._core.memory import empty_table
 from ..rows.matrix import DenseMatrix, Matrix, describe_centers, features_in_registers
-from ..rows.sparse import ROWS_PER_BLOCK, SparseMatrix, expansion_terms
+from ..rows.sparse import SparseMatrix
 from ..runtime.compiler import Kernel, template
 from ..runtime.launch import (
     WARP_SIZE,
@@ -24,21 +24,17 @@ from ..runtime.launch import (
     power_of_two_from,
 )
 from ..runtime.transfer import download
+from .sparse import sparse_launches
 
 _TRANSFORM, _MEMBERSHIPS = "distances/transform.cu", "distances/memberships.cu"
-_SPARSE = "distances/sparse.cu"
 _THREADS, _MOST_WAVES, _NARROW_WAVES = 256, 64, 16
 # Rows x features x centres in one launch, and the most distances held beside a result.
 _MOST_WORK, _STAGED_BYTES = 2**37, 2**27
 # Up to this many features, a float32 total of their squares is good to 5e-6 at worst.
 _SHORT_ROW = 1024
-# Few, so that the distances of very wide sparse rows spread over the multiprocessors.
-_RECHECK_THREADS = 64
 _EACH, _MOST_ACROSS = 4, 16
 # A lane has registers for its centres if each is no larger.
 _NARROW_BYTES = 64
-# How far a sparse row's expansion may cancel, and how far once 1 / (m - 1) magnifies that.
-_TRUSTED_SHARE, _MEMBERSHIP_SHARE = 2.0**-10, 2.0**-26
 PLAIN = Fuzziness(2.0)
 """Serves whatever reads distances alone."""
 
@@ -73,31 +69,13 @@ def distance_launches(
 ) -> Iterator[Launch]:
     """Prepare to fill `out` with distances, in the arithmetic of its dtype, to suit an exponent."""
     if isinstance(rows, SparseMatrix):
-        yield from _sparse_launches(rows, centers, out, m, progress)
+        yield from sparse_launches(rows, centers, out, m, progress)
         return
     n_rows, n_clusters = out.shape
     *_, across = shape = _tile_shape(rows, n_clusters, out.dtype)
     kernel, most = Kernel.of(_TRANSFORM, "all_distances", *shape), out.size * rows.width
     blocks = ceil_div(n_rows, _EACH * _THREADS // across) * ceil_div(n_clusters, _EACH * across)
     yield Launch(kernel, blocks, _THREADS, rows.argument, centers, out, progress, most_terms=most)
-
-
-def _sparse_launches(
-    rows: SparseMatrix, centers: Struct, out: DeviceArray, m: float, progress: DeviceArray
-) -> Iterator[Launch]:
-    """Each recheck takes as many distances as would be quick even if all had cancelled."""
-    inputs, outputs, n_features = (rows.argument, centers), (out, progress), rows.shape[1]
-    kernel = Kernel.of(_SPARSE, "sparse_distances", rows.dtype, out.dtype)
-    size = (ceil_div(len(rows), ROWS_PER_BLOCK), _THREADS)
-    trusted = max(_TRUSTED_SHARE, _MEMBERSHIP_SHARE / (m - 1))
-    most = len(rows) * rows.width * expansion_terms(out.shape[1])
-    yield Launch(kernel, *size, *inputs, trusted, *outputs, most_terms=most)
-    kernel = Kernel.of(_SPARSE, "recheck_distances", rows.dtype, out.dtype)
-    resident = kernel.resident_blocks(_RECHECK_THREADS)
-    for part in batches(out.size, most_per_launch(n_features)):
-        count, arguments = part.stop - part.start, (*inputs, part.start, part.stop, *outputs)
-        blocks = min(resident, ceil_div(count, _RECHECK_THREADS))
-        yield Launch(kernel, blocks, _RECHECK_THREADS, *arguments, most_terms=count * n_features)
 
 
 def fill_distances(rows: Matrix, centers: Struct, out: DeviceArray, m: float = 2.0) -> None:

@@ -1,6 +1,7 @@
 """Launches the kernels for fuzzy sums in float64, a batch of rows at a time."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import cupy
 import numpy as np
@@ -9,7 +10,7 @@ from ..._core.arrays import DeviceArray
 from ..accumulate.table import grid_argument
 from ..distances.transform import distance_launches, rows_per_distance_launch
 from ..rows.matrix import as_scaling
-from ..rows.sparse import expansion_terms
+from ..rows.sparse import SparseMatrix
 from ..runtime.compiler import Kernel, current_card
 from ..runtime.launch import WARP_SIZE, Launch, Struct, batches, ceil_div, filled
 from .base import NORMALIZERS, FuzzySums
@@ -89,7 +90,7 @@ class SparseSums(_StoredWeightSums):
         add = Kernel.of("fuzzy/sparse.cu", "fuzzy_sums_sparse", rows.dtype, self._fuzzifier)
         blocks = ceil_div(len(rows), _WARPS)
         arguments = (rows.argument, encoded, self._fuzziness, self._grid, sums, progress)
-        most = len(rows) * rows.width * expansion_terms(self._n_clusters)
+        most = cast(SparseMatrix, rows).expansion_terms(self._n_clusters)
         yield Launch(add, blocks, _THREADS, *arguments, most_terms=most)
 
     def _arguments(self, batch: slice, centers: Struct) -> tuple[object, ...]:

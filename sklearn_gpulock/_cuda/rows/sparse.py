@@ -22,7 +22,7 @@ _SPLIT_SUM_FIELDS = 4
 _CENTERS_AT_ONCE, _TERMS_EACH = 4 * WARP_SIZE, 4
 
 
-def expansion_terms(n_clusters: int) -> int:
+def terms_per_value(n_clusters: int) -> int:
     """Return the most that a stored value costs, in the unit of `Card.terms_per_launch`."""
     return _TERMS_EACH * round_up(n_clusters, _CENTERS_AT_ONCE)
 
@@ -60,9 +60,13 @@ class SparseMatrix:
         marks = np.arange(0, starts[-1], n_values).astype(starts.dtype)
         return int(np.diff(starts.searchsorted(marks)).min(initial=n_values // self.width))
 
+    def expansion_terms(self, n_clusters: int) -> int:
+        """Return about the most that comparing these rows with so many centres costs."""
+        return len(self) * self.width * terms_per_value(n_clusters)
+
     def most_expanded(self, n_clusters: int) -> int:
         """Return how many rows one launch can compare with so many centres."""
-        most = self.most_holding(most_per_launch(expansion_terms(n_clusters)))
+        most = self.most_holding(most_per_launch(terms_per_value(n_clusters)))
         # A block on each multiprocessor takes no longer than one alone.
         return max(most, current_card().multiprocessors * ROWS_PER_BLOCK)
 
