@@ -73,10 +73,10 @@ struct SortedEntries {
     const int n_entries = gather(shard, wanted, enough);
     if (n_entries == 0) return 0;
 
-    // The sort is in place, by way of registers.
+    // The sort is in place, by way of registers. Left undefined, they would be held between calls.
     constexpr int HELD = CAPACITY / THREADS;
-    unsigned held_entries[HELD];
-    int held_clusters[HELD];
+    unsigned held_entries[HELD] = {};
+    int held_clusters[HELD] = {};
 #pragma unroll
     for (int i = 0; i < HELD; ++i) {
       if (threadIdx.x + i * THREADS >= n_entries) break;

@@ -113,7 +113,7 @@ struct RunAdder {
     const int teams = WARP_SIZE >> team_shift;
     Word sums[PER_LANE + 1][WORDS] = {};
     for (int start = lane_id() >> team_shift; start < n_entries; start += IN_FLIGHT * teams) {
-      typename Rows<Element>::StoredFour loaded[IN_FLIGHT];
+      typename Rows<Element>::StoredFour loaded[IN_FLIGHT] = {};
 #pragma unroll
       for (int load = 0; load < IN_FLIGHT; ++load) {
         if (start + load * teams >= n_entries) break;

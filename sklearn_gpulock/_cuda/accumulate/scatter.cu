@@ -93,22 +93,24 @@ struct OwnFeatures {
   }
 };
 
-// Lists which of a chunk's rows changed their label, in order, and returns how many did.
+// Lists which of a chunk's rows changed their label, in order, and returns how many did. Rows
+// count back from the chunk's end, or the compiler would hold each lane's places in registers.
 template <typename Label>
 __device__ int list_moves(const Label* labels, const Label* previous, int n_rows,
                           unsigned short (&list)[LARGEST_CHUNK]) {
   int changes[ROWS_PER_LANE];
+  const int from_end = n_rows - lane_id();
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
     const int row = i * WARP_SIZE + lane_id();
-    changes[i] = row < n_rows ? __ldg(labels + row) ^ __ldg(previous + row) : 0;
+    changes[i] = i * WARP_SIZE < from_end ? __ldg(labels + row) ^ __ldg(previous + row) : 0;
   }
   __syncwarp();  // lanes may still be reading the previous list
   int length = 0;
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
     const unsigned movers = __ballot_sync(WHOLE_WARP, changes[i] != 0);
-    if (changes[i] != 0) list[length + __popc(movers & lower_lanes())] = i * WARP_SIZE + lane_id();
+    if (changes[i] != 0) list[length + __popc(movers & lower_lanes())] = from_end - i * WARP_SIZE;
     length += __popc(movers);
   }
   __syncwarp();
@@ -123,9 +125,11 @@ __device__ void scatter_moves(Block<THREADS, RESIDENT_THREADS / THREADS> block,
   constexpr int WARPS = THREADS / WARP_SIZE;
   // Rows that a team loads before it adds the first.
   constexpr int IN_FLIGHT =
-      WORDS == 1 && sizeof(typename Rows<Element>::Stored) <= sizeof(float) ? 4 : 2;
+      WORDS == 1 && sizeof(typename Rows<Element>::Stored) <= sizeof(float) ? 3 : 2;
   __shared__ unsigned short lists[WARPS][LARGEST_CHUNK];
+  __shared__ unsigned any_moved;  // no register is left for it
   if (has_stopped(progress)) return;
+  if (threadIdx.x == 0) any_moved = false;
   const SharedTotals<WORDS, WIDTH, THREADS> table(n_clusters);
 
   const int n_rows = moves.rows.n_rows, n_features = moves.rows.n_features;
@@ -141,38 +145,40 @@ __device__ void scatter_moves(Block<THREADS, RESIDENT_THREADS / THREADS> block,
 
   auto& list = lists[warp_id()];
   const int stride = block.grid.y * WARPS * chunk_rows;
-  bool any_moved = false;
   for (int first = (warp_id() * block.grid.y + block.y) * chunk_rows; first < n_rows;
        first += stride) {
-    const int length =
-        list_moves(labels + first, previous + first, min(chunk_rows, n_rows - first), list);
-    any_moved |= length > 0;
-    if (const int ahead = first + stride + lane_id() / 2 * WARP_SIZE; ahead < n_rows) {
-      prefetch((lane_id() % 2 ? previous : labels) + ahead);
+    const int end = min(first + chunk_rows, n_rows);
+    const int length = list_moves(labels + first, previous + first, end - first, list);
+    if (length > 0 && lane_id() == 0) atomicOr(&any_moved, true);
+    if (const int ahead = first + stride + lane_id() * ROWS_PER_LANE; ahead < n_rows) {
+      prefetch(labels + ahead);
+      prefetch(previous + ahead);
     }
 
 #pragma unroll 1
     for (int start = lane_id() >> team_shift; start < length; start += IN_FLIGHT * teams) {
       typename Rows<Element>::StoredFour loaded[IN_FLIGHT];
-      unsigned rows[IN_FLIGHT], joined[IN_FLIGHT], left[IN_FLIGHT];
+      unsigned joined[IN_FLIGHT], left[IN_FLIGHT];
 #pragma unroll
       for (int load = 0; load < IN_FLIGHT; ++load) {
-        rows[load] = first + list[min(start + load * teams, length - 1)];
-        loaded[load] = features.of(rows[load]);
-        joined[load] = __ldg(labels + rows[load]);
-        left[load] = __ldg(previous + rows[load]);
+        const unsigned row = end - list[min(start + load * teams, length - 1)];
+        loaded[load] = features.of(row);
+        joined[load] = __ldg(labels + row);
+        left[load] = __ldg(previous + row);
       }
 #pragma unroll
       for (int load = 0; load < IN_FLIGHT; ++load) {
         if (start + load * teams >= length) break;
         Word digits[PLACES][WORDS] = {};
-        digitizer.add(digits, rows[load], false, moves.rows.read(loaded[load], rows[load]).values);
+        const unsigned row = end - list[start + load * teams];
+        digitizer.add(digits, row, false, moves.rows.read(loaded[load], row).values);
         table.template add<false>(joined[load], digits);
         if (left[load] < n_clusters) table.template add<true>(left[load], digits);
       }
     }
   }
-  if (!__syncthreads_or(any_moved)) return;
+  __syncthreads();  // every warp has finished adding
+  if (!any_moved) return;
   if (threadIdx.x == 0) atomicExch(&progress->latest_move, progress->n_iter + 1);
   table.merge(block, totals, first_feature, n_features, team_size);
 }

@@ -25,6 +25,8 @@ _FILE = "accumulate/scatter.cu"
 _WARPS, _LARGEST_CHUNK, _PER_LANE = 32, 512, 4
 _SMALL_BLOCK_WARPS, _MOST_ROWS = 8, 2**30
 _LISTS_BYTES = 2 * _WARPS * _LARGEST_CHUNK
+# A block's one flag, padded to the alignment of its table.
+_FLAG_BYTES = 128
 # Beyond this, a row's digits do not fit in the registers.
 _MOST_WORDS = 2
 # A narrower table has so many slices, each reading all labels, that sorting the moves is quicker.
@@ -42,7 +44,8 @@ def table_width(rows: Matrix, n_clusters: int, grid: Grid) -> int:
     """Return how many lanes get cells of their own, or 0 if these rows are better sorted."""
     if not isinstance(rows, DenseMatrix) or grid.n_words > _MOST_WORDS:
         return 0
-    fitting = (current_card().shared_per_block - _LISTS_BYTES) // _lane_bytes(n_clusters, grid)
+    room = current_card().shared_per_block - _LISTS_BYTES - _FLAG_BYTES
+    fitting = room // _lane_bytes(n_clusters, grid)
     width = min(WARP_SIZE, power_of_two_from(fitting + 1) // 2)
     return width if width >= (_LEAST_WIDTH_BY_COLUMN if rows.is_by_column else _LEAST_WIDTH) else 0
 
@@ -51,7 +54,7 @@ def _block_warps(n_slices: int, table_bytes: int) -> int:
     """Where sets alone fill the GPU, small blocks hide each other's waits, if their tables fit."""
     card, axis, resident = current_card(), current_axis(), _WARPS // _SMALL_BLOCK_WARPS
     are_many = axis is not None and axis.n_sets * n_slices >= resident * card.multiprocessors
-    needed = resident * (table_bytes + RESERVED_SHARED) + _LISTS_BYTES
+    needed = resident * (table_bytes + _FLAG_BYTES + RESERVED_SHARED) + _LISTS_BYTES
     return _SMALL_BLOCK_WARPS if are_many and needed <= card.shared_per_multiprocessor else _WARPS
 
 

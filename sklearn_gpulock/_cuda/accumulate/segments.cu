@@ -67,8 +67,9 @@ __device__ void place_segments(Block<> block, Segments segments, const Progress*
 // RunAdder picks the kind of sum by size. A segment with no more entries than the warp has teams
 // is summed by its tree alone. In a longer one, each team first sums its entries in sequence.
 template <typename Element, int WORDS>
-__device__ void sum_segments(Block<THREADS> block, Moves<Element> moves, Grid grid,
-                             Segments segments, Word* totals, const Progress* progress) {
+__device__ void sum_segments(Block<THREADS, WORDS == 1 && !IS_DOUBLE<Element> ? 3 : 2> block,
+                             Moves<Element> moves, Grid grid, Segments segments, Word* totals,
+                             const Progress* progress) {
   using Adder = RunAdder<Element, WORDS>;
   __shared__ typename Adder::Staging staging[WARPS];
   if (has_stopped(progress)) return;
@@ -79,7 +80,7 @@ __device__ void sum_segments(Block<THREADS> block, Moves<Element> moves, Grid gr
 
   for (int start = share * size, end; start < share_end; start = end) {
     const unsigned entry = segments.entries[start];
-    const int cluster = (entry % 2 ? moves.previous : moves.labels).at(entry / 2);
+    const int cluster = entry % 2 ? moves.previous.at(entry / 2) : moves.labels.at(entry / 2);
     end = min(segments.starts[cluster + 1], share_end);
     Word* target = start == segments.starts[cluster]
                        ? totals + Index(cluster) * WORDS * n_columns

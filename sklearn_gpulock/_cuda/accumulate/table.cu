@@ -37,6 +37,7 @@ struct Slice {
   int first_feature, n_features;
   bool has_weights;  // the slice with the last feature sums the weights too
 
+  Slice() = default;
   __device__ Slice(const Division& division, int all_features, int number) {
     const int across = (all_features + division.slice_features - 1) / division.slice_features;
     clusters.first = number / across * division.slice_clusters;
@@ -61,9 +62,18 @@ __device__ void accumulate(Block<THREADS, WORDS == 1 && IS_HOPPER ? 3 : 2> block
   __shared__ typename Adder::Staging staging[WARPS];
   if (has_stopped(progress)) return;
 
-  const int shard = block.x % division.n_shards;
-  const Slice slice(division, moves.rows.n_features, block.x / division.n_shards);
-  const Index copy_start = Index(shard % division.n_copies) * division.n_clusters;
+  // The sums leave no registers for what the block has in common.
+  __shared__ Slice slice;
+  __shared__ int shard;
+  __shared__ Index copy_start;
+  __shared__ bool any_moved;
+  if (threadIdx.x == 0) {
+    slice = Slice(division, moves.rows.n_features, block.x / division.n_shards);
+    shard = block.x % division.n_shards;
+    copy_start = Index(shard % division.n_copies) * division.n_clusters;
+    any_moved = false;
+  }
+  __syncthreads();
   const Adder adder{moves, grid, staging[warp_id()], Adder::team_size_for(slice.n_features)};
 
   Table table = global_table;
@@ -77,17 +87,15 @@ __device__ void accumulate(Block<THREADS, WORDS == 1 && IS_HOPPER ? 3 : 2> block
       table.locks[i] = 0;
     }
   }
-  const Index table_start = scope == Scope::Block ? -slice.clusters.first : copy_start;
 
   Shard rows(moves.labels, moves.previous, moves.rows.n_rows, division.chunk_rows, shard,
              division.n_shards);
   // In column order neighbouring rows share cache lines, so a chunk is summed while they are there.
   const bool is_by_column = moves.rows.is_by_column() && slice.n_features > 8;
   const int window = is_by_column ? 0 : Adder::rows_to_prefetch(slice.n_features);
-  bool any_moved = false;
   while (!rows.is_done()) {
     const int n_entries = sorted.fill(rows, slice.clusters, is_by_column ? 1 : sorted.CAPACITY);
-    any_moved |= n_entries > 0;
+    if (n_entries > 0 && threadIdx.x == 0) any_moved = true;
     int prefetched = 0;
     const auto add_run = [&](int cluster, int start, int end, int share_end) {
       // A short run cannot hide the wait for its own rows, so earlier runs prefetch them.
@@ -99,6 +107,7 @@ __device__ void accumulate(Block<THREADS, WORDS == 1 && IS_HOPPER ? 3 : 2> block
         }
       }
       const auto add = [&](Span addends, int column, int width) {
+        const Index table_start = scope == Scope::Block ? -slice.clusters.first : copy_start;
         const Span target = table.span<Guard, WORDS>(table_start + cluster, column);
         Guard::template add<scope, WORDS>(target, addends, width);
       };
@@ -107,11 +116,11 @@ __device__ void accumulate(Block<THREADS, WORDS == 1 && IS_HOPPER ? 3 : 2> block
     };
     sorted.for_each_run<ONE_WARP_PER_CLUSTER>(n_entries, add_run);
   }
-  if (!any_moved) return;
-  if (threadIdx.x == 0) atomicExch(&progress->latest_move, progress->n_iter + 1);
+  if (threadIdx.x == 0 && any_moved) atomicExch(&progress->latest_move, progress->n_iter + 1);
 
   if constexpr (scope == Scope::Block) {
     __syncthreads();  // every warp has finished adding to the shared table
+    if (!any_moved) return;
     const int n_columns = slice.n_features + slice.has_weights;
     for (int step = warp_id(); step < slice.clusters.count; step += WARPS) {
       // Blocks that share a copy start at different clusters, so as not to queue for one lock.

@@ -157,12 +157,18 @@ __device__ void label_rows(const Rows<Element>& rows, int first_row, const Point
   }
 }
 
+__device__ constexpr int resident_labellers(int features) {
+  if (features <= 4) return 4;
+  return IS_BLACKWELL && features == 32 ? 2 : 3;
+}
+
 // FEATURES is at least rows.n_features. Each thread labels ROWS rows at a time. Given `bad_input`,
 // a row at no finite distance from any centre sets it.
 template <typename Element, int FEATURES, int ROWS>
-__device__ void assign_narrow(Block<THREADS, FEATURES <= 4 ? 4 : 3> block, Rows<Element> any_rows,
-                              Points<Element> centers, ScalingFor<Element> scaling, Labels labels,
-                              const Progress* progress, Progress* bad_input) {
+__device__ void assign_narrow(Block<THREADS, resident_labellers(FEATURES)> block,
+                              Rows<Element> any_rows, Points<Element> centers,
+                              ScalingFor<Element> scaling, Labels labels, const Progress* progress,
+                              Progress* bad_input) {
   static_assert(FEATURES <= 32, "RELATIVE_ERROR covers sums of up to 32 terms");
   __shared__ __align__(16) float tile[TILE_CENTERS][(FEATURES + 3) / 4 * 4];
   if (has_stopped(progress)) return;

@@ -2,6 +2,7 @@
 //
 // for_each_row(block, visit) calls visit(row, exists, share) in whole warps. A lane's share of a
 // row has for_each(visit), store(table, row, value_of), `team_size` and a type Total to sum it in.
+// RESIDENT is the launch bound that leaves registers for a measure of the distances.
 #pragma once
 
 #include "distances/tile.cuh"
@@ -10,6 +11,7 @@
 template <typename R>
 struct StoredBatch {
   using Real = R;
+  static constexpr int RESIDENT = IS_HOPPER ? 0 : 4;
   const Real* distances;  // [row][cluster]
   int n_rows;
   int n_clusters;
@@ -79,6 +81,7 @@ template <typename Element, typename R, typename TileTotal, int ACROSS>
 struct DirectBatch {
   using Real = R;
   using Share = HeldShare<Real, ACROSS>;
+  static constexpr int RESIDENT = IS_HOPPER ? 0 : 2;
   Rows<Element> rows;
   Points<Element> centers;
 
@@ -104,6 +107,8 @@ struct NarrowBatch {
   using Real = R;
   using Share = HeldShare<Real, ACROSS>;
   static constexpr int FOURS = (FEATURES + 3) / 4;
+  static constexpr bool IS_SMALL = FOURS == 1 && sizeof(R) == sizeof(float);
+  static constexpr int RESIDENT = IS_BLACKWELL ? 1 : 2 + (IS_HOPPER && IS_SMALL);
   Rows<Element> rows;
   Points<Element> centers;
 
@@ -118,11 +123,21 @@ struct NarrowBatch {
   __device__ void for_each_row(BlockPlace block, Visit visit) const {
     __shared__ Each<Real> staged[FOURS][THREADS];
     const int first_center = lane_id() % ACROSS * EACH, first_thread = warp_id() * WARP_SIZE;
+    // The centres pass through it first, as loading them all at once would take more registers.
+    static_assert(ACROSS * EACH <= THREADS);
+    if (threadIdx.x < ACROSS * EACH) {
+#pragma unroll
+      for (int four = 0; four < FOURS; ++four) {
+        staged[four][threadIdx.x] = four_of(centers, threadIdx.x, four);
+      }
+    }
+    __syncthreads();
     Each<Real> own[EACH][FOURS];
 #pragma unroll
     for (int i = 0; i < EACH * FOURS; ++i) {
-      own[i / FOURS][i % FOURS] = four_of(centers, first_center + i / FOURS, i % FOURS);
+      own[i / FOURS][i % FOURS] = staged[i % FOURS][first_center + i / FOURS];
     }
+    __syncthreads();  // before rows take their place
 
     const int n_rows = rows.n_rows, stride = block.grid.x * THREADS;
     for (int first = block.x * THREADS + first_thread; first < n_rows; first += stride) {
@@ -131,7 +146,9 @@ struct NarrowBatch {
       for (int four = 0; four < FOURS; ++four) {
         staged[four][threadIdx.x] = four_of(rows, first + lane_id(), four);
       }
-      if (const int ahead = first + stride + lane_id(); ahead < n_rows) rows.prefetch_short(ahead);
+      if (first + lane_id() < n_rows - stride) {
+        rows.prefetch_short(Index(first + lane_id()) + stride);
+      }
       __syncwarp();
 #pragma unroll 2
       for (int step = 0; step < ACROSS; ++step) {

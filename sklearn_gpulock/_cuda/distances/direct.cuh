@@ -50,7 +50,8 @@ template <int TEAM, typename A, typename B>
 __device__ double part_of_distance(const Rows<A>& rows, Index row, const Rows<B>& others,
                                    Index other) {
   double sum = 0;
-  for_each_feature<TEAM, 4>(rows, row, others, {other}, [&](int, auto x, auto y) {
+  constexpr int UNROLL = sizeof(typename Rows<A>::Stored) == sizeof(double) ? 2 : 4;
+  for_each_feature<TEAM, UNROLL>(rows, row, others, {other}, [&](int, auto x, auto y) {
     const double difference = widen(x) - widen(y);
     sum += difference * difference;
   });
@@ -64,7 +65,7 @@ __device__ void add_shares(float (&shares)[N], const Rows<Element>& rows, Index 
                            const Points<Element>& centers, const Index (&chosen)[N],
                            RealOf<Element> scale) {
   using T = RealOf<Element>;
-  constexpr int UNROLL = TEAM == 1 || N > 1 ? 2 : 3;
+  constexpr int UNROLL = N > 1 ? 1 : TEAM == 1 ? 2 : 3;
   for_each_feature<TEAM, UNROLL>(rows, row, centers, chosen, [&](int i, T x, T c) {
     const float difference = static_cast<float>(x * scale - c * scale);
     shares[i] = fmaf(difference, difference, shares[i]);

@@ -8,20 +8,23 @@ constexpr int THREADS = 256, LOOK_AHEAD = 2;
 // marks the clusters it meets. With `distances`, which need teams of one, it also writes each row's
 // exact distance, or 0 if it has no weight, and the segment's largest.
 template <typename Element, int TEAM>
-__device__ void measure_segments(Block<THREADS> block, Rows<Element> rows, const double* weights,
+__device__ void measure_segments(Block<THREADS, TEAM == 1 ? (IS_HOPPER ? 5 : 4) : 0> block,
+                                 Rows<Element> rows, const double* weights,
                                  typename CentersFor<Element>::Type centers, const int* labels,
                                  Index segment_rows, double2* segments, int* is_used,
                                  double* distances, int first_segment) {
   constexpr int TEAMS = THREADS / TEAM;
   const int segment = first_segment + block.x;
-  const Index end = min((segment + 1) * segment_rows, rows.n_rows);
+  const Index start = segment * segment_rows;
+  const int length = min(segment_rows, rows.n_rows - start);
   const bool is_exact = TEAM == 1 && distances != nullptr;
   double inertia = 0, farthest = 0;
-  for (Index row = segment * segment_rows + threadIdx.x / TEAM; row < end; row += TEAMS) {
+  for (int place = threadIdx.x / TEAM; place < length; place += TEAMS) {
+    const Index row = start + place;
     // A row's label, centre and values are three trips one after another, unless prefetched.
-    if (const Index ahead = row + LOOK_AHEAD * TEAMS; ahead < end) {
-      prefetch(labels + ahead);
-      rows.prefetch_short(ahead);
+    if (constexpr int AHEAD = LOOK_AHEAD * TEAMS; place + AHEAD < length) {
+      prefetch(labels + row + AHEAD);
+      rows.prefetch_short(row + AHEAD);
     }
     const int label = labels[row];
     if (label < 0) continue;

@@ -139,7 +139,7 @@ struct Silhouette {
 
 // Each block adds its rows' weighted measures to its own entry of `totals`.
 template <typename Measure, typename Batch>
-__device__ void sum_measure(Block<THREADS> block, Batch batch, MembershipRule rule,
+__device__ void sum_measure(Block<THREADS, Batch::RESIDENT> block, Batch batch, MembershipRule rule,
                             const double* weights, double2* totals) {
   const typename Batch::Real exponent = 2 / (rule.m - 1), noise_distance = rule.noise_distance;
   double2 own{0, 0};

@@ -12,8 +12,8 @@ __device__ void write_distances(Block<THREADS> block, Batch batch,
 
 // For any number of centres: a block per tile.
 template <typename Element, typename Real, typename Total, int ACROSS>
-__device__ void all_distances(Block<THREADS> block, Rows<Element> rows, Points<Element> centers,
-                              Real* distances, const Progress* progress) {
+__device__ void all_distances(Block<THREADS, IS_BLACKWELL ? 2 : 0> block, Rows<Element> rows,
+                              Points<Element> centers, Real* distances, const Progress* progress) {
   using Tile = DistanceTile<Element, Real, Total, ACROSS>;
   if (has_stopped(progress)) return;
   const int n_centers = centers.n_rows;

@@ -56,5 +56,8 @@ struct Format<Normalized<Narrow, Wide>> : Format<Widened<Narrow, Wide>> {
 };
 
 template <typename Element>
+constexpr bool IS_DOUBLE = sizeof(RealOf<Element>) == sizeof(double);
+
+template <typename Element>
 constexpr bool IS_BYTE =
     sizeof(typename Format<Element>::Stored) == 1 && !Format<Element>::IS_NORMALIZED;

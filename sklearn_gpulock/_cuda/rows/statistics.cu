@@ -62,7 +62,7 @@ __device__ Summarizer<double, unsigned long long> summarizer_for(double) { retur
 // Each thread stays with one feature. A block covers `width` features of several rows at a time,
 // and writes its part of [shard][feature].
 template <typename Element>
-__device__ void summarize_shards(Block<THREADS> block, Rows<Element> rows, const double* origin,
+__device__ void summarize_shards(Block<THREADS, 4> block, Rows<Element> rows, const double* origin,
                                  int width, Summary* parts) {
   using T = RealOf<Element>;
   __shared__ Summary of_thread[THREADS];

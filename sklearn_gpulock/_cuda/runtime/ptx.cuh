@@ -14,6 +14,10 @@ __device__ inline unsigned shared_address(const void* pointer) {
   return static_cast<unsigned>(__cvta_generic_to_shared(pointer));
 }
 
+// ptxas interleaves independent work until the registers are full, and then spills a few. It moves
+// nothing across this event, which only a profiler would count.
+__device__ inline void scheduling_barrier() { asm volatile("pmevent 0;" ::: "memory"); }
+
 // ---- Conversions. CuPy compiles with flush-to-zero, which a plain cast would obey.
 
 __device__ inline double widen(double value) { return value; }
@@ -221,18 +225,20 @@ __device__ inline void prefetch(const void* global) {
 // ---- Tensor cores
 
 // Loads four 8 x 8 matrices of halves from shared memory. Each lane names one of their 32 rows.
+// A constant `offset` becomes part of the instruction, where `row + offset` may take a register.
 template <bool TRANSPOSED>
-__device__ inline uint4 load_matrices(const uint4* row) {
+__device__ inline uint4 load_matrices(const uint4* row, int offset = 0) {
+  const unsigned address = shared_address(row) + offset * sizeof(uint4);
   uint4 parts;
   if constexpr (TRANSPOSED) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
-                 : "r"(shared_address(row))
+                 : "r"(address)
                  : "memory");
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
-                 : "r"(shared_address(row))
+                 : "r"(address)
                  : "memory");
   }
   return parts;

@@ -14,12 +14,12 @@ struct Block : BlockPlace {
   static constexpr int THREADS = MAX_THREADS, RESIDENT = MIN_RESIDENT;
 };
 
-// Bounds were timed on Hopper, where more resident blocks are worth a few spilled registers.
-// Elsewhere they leave a kernel the registers that it needs.
-#if __CUDA_ARCH__ == 900
-constexpr bool IS_HOPPER = true;
+// Bounds were timed on Hopper. Elsewhere they leave a kernel the registers that it needs. Without
+// one, ptxas may spill a few to make room for another block.
+#ifdef __CUDA_ARCH__
+constexpr bool IS_HOPPER = __CUDA_ARCH__ == 900, IS_BLACKWELL = __CUDA_ARCH__ >= 1000;
 #else
-constexpr bool IS_HOPPER = false;
+constexpr bool IS_HOPPER = false, IS_BLACKWELL = false;
 #endif
 
 // On Hopper a kernel is started before the writes of the last one have landed: see

@@ -49,8 +49,12 @@ struct Slots {
   __device__ int center() const { return *n_fillings - 1; }
 };
 
+// Under the bounds of `resident_weighers`, these have room to work on one feature at a time.
+template <typename Element, int ROWS>
+constexpr bool IS_SHORT_OF_REGISTERS = ROWS == 4 && !IS_DOUBLE<Element>;
+
 // Adds the squared differences of ROWS rows from every slot, over FOURS fours of features.
-template <int FOURS, typename Distance, typename Element, int ROWS, int SLOTS>
+template <int FOURS, bool ALL_EXIST, typename Distance, typename Element, int ROWS, int SLOTS>
 __device__ void add_fours(Distance (&distances)[ROWS][SLOTS], const Rows<Element>& rows,
                           const Index (&own)[ROWS], int first_feature, const Slots& slots) {
   using Math = ArithmeticFor<Element>;
@@ -63,7 +67,8 @@ __device__ void add_fours(Distance (&distances)[ROWS][SLOTS], const Rows<Element
       static_cast<const typename Math::Pair*>(slots.values) + first_feature * (SLOTS / 2);
 #pragma unroll
   for (int f = 0; f < 4 * FOURS; ++f) {
-    if (FOURS == 1 && first_feature + f >= rows.n_features) break;
+    if (!ALL_EXIST && first_feature + f >= rows.n_features) break;
+    if (IS_SHORT_OF_REGISTERS<Element, ROWS> && ALL_EXIST && f > 0) scheduling_barrier();
     typename Math::Value values[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) values[r] = Math::read(rows, x[r][f / 4][f % 4], own[r]);
@@ -86,21 +91,21 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
                               int next_segment, const Slots& slots, int center,
                               const SamplingWeights& sampling) {
   static_assert(SLOTS % 2 == 0, "slots are read in pairs");
-  constexpr int FOURS = 8 / ROWS;
-  const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
-  for (Index first = segment * sampling.segment_rows + threadIdx.x; first < end;
-       first += SEGMENT_MULTIPLE) {
+  constexpr int THREADS = SEGMENT_MULTIPLE / ROWS;
+  constexpr int FOURS = IS_SHORT_OF_REGISTERS<Element, ROWS> && SLOTS < 8 ? 1 : 8 / ROWS;
+  const Index start = segment * sampling.segment_rows;
+  const int length = min(sampling.segment_rows, rows.n_rows - start);
+  for (int first = threadIdx.x; first < length; first += SEGMENT_MULTIPLE) {
     Index own[ROWS];
-    double known[ROWS];
     typename ArithmeticFor<Element>::Sum distances[ROWS][SLOTS] = {};
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      own[r] = min(first + r * (SEGMENT_MULTIPLE / ROWS), end - 1);
-      known[r] = center == 0 ? sampling.cap : sampling.closest[own[r]];
+      own[r] = start + min(first + r * THREADS, length - 1);
     }
-    const Index following = first - threadIdx.x + SEGMENT_MULTIPLE;
+    const int following = first - threadIdx.x + SEGMENT_MULTIPLE;
     const Index ahead =
-        (following < end ? following : next_segment * sampling.segment_rows) + threadIdx.x * ROWS;
+        (following < length ? start + following : next_segment * sampling.segment_rows) +
+        threadIdx.x * ROWS;
     if (ahead < rows.n_rows) {  // too few warps are resident to hide the next loads
       prefetch(sampling.closest + ahead);
       rows.prefetch_short(ahead);
@@ -108,18 +113,25 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
     int feature = 0;
     if (rows.is_aligned) {
       for (; feature + 4 * FOURS <= rows.n_features; feature += 4 * FOURS) {
-        add_fours<FOURS>(distances, rows, own, feature, slots);
+        add_fours<FOURS, true>(distances, rows, own, feature, slots);
       }
     }
     for (; feature < rows.n_features; feature += 4) {
-      add_fours<1>(distances, rows, own, feature, slots);
+      add_fours<1, false>(distances, rows, own, feature, slots);
+    }
+    double* known_of_row = sampling.closest + start + first;
+    double known[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+      const bool is_known = center > 0 && first + r * THREADS < length;
+      known[r] = is_known ? known_of_row[r * THREADS] : sampling.cap;
     }
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      if (first + r * (SEGMENT_MULTIPLE / ROWS) >= end) break;
+      if (first + r * THREADS >= length) break;
       const double closest = min(known[r], double(distances[r][0]));
-      const double weight = sampling.weight(own[r]);
-      if (center == 0 || closest < known[r]) sampling.closest[own[r]] = closest;
+      const double weight = sampling.weight(start + first + r * THREADS);
+      if (center == 0 || closest < known[r]) known_of_row[r * THREADS] = closest;
 #pragma unroll
       for (int slot = 1; slot < SLOTS; ++slot) {
         left[slot] += weight * min(closest, double(distances[r][slot]));
@@ -131,7 +143,7 @@ __device__ void weigh_segment(double (&left)[SLOTS], const Rows<Element>& rows, 
 // Left to itself, the compiler takes a few registers too many for these blocks to be resident.
 template <typename Element, int SLOTS, int ROWS>
 __device__ constexpr int resident_weighers() {
-  if (!IS_HOPPER || sizeof(RealOf<Element>) > sizeof(float) || SLOTS > 10) return 0;
+  if (!IS_HOPPER || IS_DOUBLE<Element> || SLOTS > 10) return 0;
   return SLOTS == 8 ? 6 : 2 * ROWS;
 }
 
@@ -182,6 +194,8 @@ template <typename Element>
 __device__ void draw_candidates(Block<MOST_DRAWING_THREADS> block, Rows<Element> rows,
                                 Slots weighed, Slots next, int n_slots, SamplingWeights sampling,
                                 const double* draws, double tie, Index first_row, Index* picked) {
+  constexpr int BYTES = sizeof(typename Rows<Element>::Stored);
+  constexpr int UNROLL = BYTES == 4 ? 4 : BYTES == 1 ? 1 : 2;  // what a thread has registers for
   const int n_candidates = block.grid.x - 1, center = weighed.center();
   if (threadIdx.x == 0 && block.x == 0) *next.n_fillings = center + 2;
   if (center >= weighed.n_centers) return;
@@ -200,7 +214,7 @@ __device__ void draw_candidates(Block<MOST_DRAWING_THREADS> block, Rows<Element>
     const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
     row = first_reaching(segment * sampling.segment_rows, end, target, [&](Index row) {
       return sampling.weight(row) *
-             min(sampling.closest[row], exact_distance<4>(rows, row, rows, newest));
+             min(sampling.closest[row], exact_distance<UNROLL>(rows, row, rows, newest));
     });
   }
   fill_slot(rows, row, next, block.x, n_slots);

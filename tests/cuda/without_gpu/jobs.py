@@ -97,9 +97,8 @@ def predict(model, X, weights, spread=1.0):
 
 
 def label_and_transform(model, X, weights):
-    model.cluster_centers_ = np.random.default_rng(0).random(
-        (model.n_clusters, X.shape[1]), X.dtype
-    )
+    dtype = np.float32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else np.float64
+    model.cluster_centers_ = np.random.default_rng(0).random((model.n_clusters, X.shape[1]), dtype)
     model.predict(X)
     model.transform(X[:10_000])
 
@@ -228,6 +227,8 @@ JOBS = [
     *(Job(KMeansLock, (600, 40, 600), rows=rows, call=find_several) for rows in ("C", "csr")),
     *(Job(KMeansLock, rows=rows, call=predict_with_prices) for rows in ("C", "csr")),
     *(Job(KMeansLock, shape, {"max_iter": 60}, rows="gpu") for shape in _LARGE_SHAPES),  # pruned
+    # With 32 lanes, this table and the lists of moves would take every byte that an H100 has.
+    Job(KMeansLock, (600, 128, 156), {"lock_strategy": "atomic"}),
     *(job for estimator in ESTIMATORS for job in _of_each_estimator(estimator)),
     *(Job(FuzzyCMeansLock, shape, {"m": m}) for shape, m in product(_SHAPES[1::3], (1.01, 1.5))),
     Job(FuzzyCMeansLock, (1200, 192, 1001), {"m": 1.01}),
@@ -251,8 +252,15 @@ ITERATION_PAIRS = [
 ]
 
 # Default fits and predictions, with the features and clusters of the benchmarks.
+_COMMON_SHAPES = [(32, 10), (3, 16), (16, 64), (64, 256), (128, 1024), (192, 512), (768, 4096)]
+_COMMON_ROWS = [
+    *product(_COMMON_SHAPES, (np.float32, np.float64)),
+    *product([(384, 2048), (768, 4096)], [np.float16]),
+    *product([(3, 16), (192, 512)], [np.uint8]),
+]
+_LONG_ENOUGH_TO_PRUNE = {"init": "k-means++", "max_iter": 60}
 COMMON_JOBS = [
-    Job(estimator, (300_000, *shape), {"init": "k-means++"}, rows="gpu", call=call)
-    for shape in [(32, 10), (3, 16), (16, 64), (64, 256), (128, 1024), (192, 512), (768, 4096)]
+    Job(estimator, (300_000, *shape), _LONG_ENOUGH_TO_PRUNE, dtype, rows="gpu", call=call)
+    for shape, dtype in _COMMON_ROWS
     for estimator, call in product(ESTIMATORS, (fit, label_and_transform))
 ]

@@ -1,4 +1,4 @@
-"""The kernels of default fits and predictions spill next to no registers, on every card."""
+"""The kernels of default fits and predictions keep nothing in local memory, on any card."""
 
 import os
 import re
@@ -15,19 +15,6 @@ from .record import record_common
 CAPABILITIES = [int(each) for each in os.environ.get("SKLEARN_GPULOCK_CAPABILITIES", "").split()]
 pytestmark = pytest.mark.skipif(not CAPABILITIES, reason="slow, and left to `.ci/compile`")
 
-# A few registers come and go with each release of NVRTC, and stay in the L1 cache.
-NEGLIGIBLE_BYTES = 64
-# Hopper's bounds were timed. On sm_75, copies pass through registers, of which these use all 255.
-TOLERATED_BYTES = {
-    (90, "accumulate"): 160,
-    (75, "screen"): 128,
-    (75, "split_distances"): 96,
-    (75, "fuzzy_sums_fused"): 192,
-    # At 64 features it uses all 255 on any card, so each small change moves its spills.
-    (100, "fuzzy_sums_fused"): 128,
-    (120, "fuzzy_sums_fused"): 128,
-}
-
 
 @pytest.fixture(scope="module")
 def common():
@@ -36,9 +23,10 @@ def common():
     return {(each.card, each.file, each.entry, each.architecture == "sm_90a") for each in launches}
 
 
-def spilled_bytes(file, architecture, entries):
+def local_bytes(file, architecture, entries):
+    """Return each entry's stack frame, which holds its spills and any arrays left in memory."""
     binary = compile_file(file, architecture, entries, ["--ptxas-options=-v"])
-    pattern = r"Function properties for (\S+)\s.* (\d+) bytes spill stores"
+    pattern = r"Function properties for (\S+)\s.* (\d+) bytes stack frame"
     sizes = dict(re.findall(pattern, binary.log))
     return {entry: int(sizes[name]) for entry, name in zip(entries, binary.symbols, strict=True)}
 
@@ -54,12 +42,6 @@ def test_the_common_instances_fit_in_their_registers(common, capability):
             programs[file, nvrtc.architecture_for(capability, uses_warpgroups)].append(entry)
     assert programs
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        each_file = pool.map(lambda program: spilled_bytes(*program, programs[program]), programs)
-    spills = [
-        f"{entry}: {size}"
-        for sizes in each_file
-        for entry, size in sizes.items()
-        if size
-        > TOLERATED_BYTES.get((capability, re.search(r"&(\w+)", entry)[1]), NEGLIGIBLE_BYTES)
-    ]
+        each_file = pool.map(lambda program: local_bytes(*program, programs[program]), programs)
+    spills = [f"{entry}: {size}" for sizes in each_file for entry, size in sizes.items() if size]
     assert not spills, "\n".join(spills)

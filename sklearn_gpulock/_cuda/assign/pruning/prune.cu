@@ -91,10 +91,11 @@ struct NearestMovers {
 // Every row keeps its label, until the screen writes another. The list has no fixed order, on which
 // no label depends.
 template <typename Label>
-__device__ void list_unsettled(Block<THREADS> block, int n_rows, const Label* previous,
-                               Label* labels, CenterMoves moves, NearestMovers nearest,
-                               DistanceBounds* bounds, const unsigned* norms, ListedRow* list,
-                               int* length, PruningCounts* counts, const Progress* progress) {
+__device__ void list_unsettled(Block<THREADS, IS_BLACKWELL ? 3 : 0> block, int n_rows,
+                               const Label* previous, Label* labels, CenterMoves moves,
+                               NearestMovers nearest, DistanceBounds* bounds, const unsigned* norms,
+                               ListedRow* list, int* length, PruningCounts* counts,
+                               const Progress* progress) {
   constexpr int EACH = 8;
   __shared__ int start;
   if (has_stopped(progress)) return;

@@ -27,14 +27,12 @@ struct Labelling {
     int n_listed = 0;
     bool rechecks_are_rare = false;
     Candidates<Masks, KEEPS_BOUNDS> candidates[Group::LANE_ROWS] = {};
-    ScoreToDistance to_distance = {};
 
-    __device__ void begin(const Group& group, RowBounds bounds, int round, int n_features) {
+    __device__ void begin(const Group&, RowBounds bounds, int round) {
 #pragma unroll
       for (int r = 0; r < Group::LANE_ROWS; ++r) candidates[r] = {Group::of_row(bounds.margin, r)};
       // Where rechecks are common, a grid's further candidates cost them more than it saves.
       rechecks_are_rare = n_listed < round * (Group::ROWS / 8);
-      if (KEEPS_BOUNDS) to_distance = ScoreToDistance::of(group.own.norms, bounds, n_features);
     }
 
     template <int FRAGMENTS, int COLUMNS>
@@ -53,7 +51,7 @@ struct Labelling {
       });
     }
 
-    __device__ void end(const Group& group) {
+    __device__ void end(const Group& group, RowBounds bounds, int n_features) {
       float2 own_lowest = {};
 #pragma unroll
       for (int r = 0; r < Group::LANE_ROWS; ++r) {
@@ -62,6 +60,7 @@ struct Labelling {
         if (r == group.own_number()) own_lowest = lowest;
       }
       if (!KEEPS_BOUNDS || !group.writes(n_rows)) return;
+      const auto to_distance = ScoreToDistance::of(group.own.norms, bounds, n_features);
       outcome.bounds[group.own_row()] = {
           to_distance.bound(own_lowest.x, outcome.bounds_from_below ? -1 : 1),
           to_distance.below_all(own_lowest.y)};

@@ -4,10 +4,18 @@
 
 constexpr int WARPS = 8;
 
+template <typename Element>
+__device__ constexpr int resident_packers() {
+  if (IS_HOPPER) return 4;
+  const bool is_widened = sizeof(typename Rows<Element>::Stored) < sizeof(float);
+  return IS_DOUBLE<Element> || (IS_BLACKWELL && is_widened) ? 2 : 4;
+}
+
 // A warp per two fragments of rows. The grid covers the padding after the last row too.
 template <typename Element>
-__device__ void pack_rows(Block<WARPS * WARP_SIZE, 4> block, Rows<Element> any_rows,
-                          ScalingFor<Element> any_scaling, PackedRows packed, int chunk_steps) {
+__device__ void pack_rows(Block<WARPS * WARP_SIZE, resident_packers<Element>()> block,
+                          Rows<Element> any_rows, ScalingFor<Element> any_scaling,
+                          PackedRows packed, int chunk_steps) {
   RowPacker<2, true> packer(2 * (Index(block.x) * WARPS + warp_id()));
   with_known_alignment(any_rows, any_scaling.origin, [&](auto rows, auto origin) {
     for (int step = 0, left = chunk_steps; step < packed.n_steps;) {

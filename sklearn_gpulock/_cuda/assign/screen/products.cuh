@@ -65,6 +65,7 @@ struct WarpProducts {
 
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
+      if (TILE_CENTERS > 64) scheduling_barrier();
 #pragma unroll
       for (int j = 0; j < TILE_CENTERS / 8; j += 2) {
         const uint4 centers = load_matrices<false>(own + 2 * step * TILE_CENTERS + 8 * j);

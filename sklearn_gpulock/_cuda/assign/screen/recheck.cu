@@ -106,6 +106,12 @@ __device__ __noinline__ int nearest_by_team(Rows<Element> rows, int row, Points<
   return nearest.among_lanes<TEAM>();
 }
 
+template <typename Element, int AT_ONCE>
+__device__ constexpr int resident_recheckers() {
+  const bool needs_more = AT_ONCE > 1 && IS_DOUBLE<Element>;
+  return IS_HOPPER ? (needs_more ? 6 : 8) : IS_BLACKWELL && needs_more ? 3 : 4;
+}
+
 // Each list has block.grid.y warps, and each row a team of lanes. AT_ONCE candidates share each
 // pass over the row.
 //
@@ -115,9 +121,9 @@ __device__ __noinline__ int nearest_by_team(Rows<Element> rows, int row, Points<
 // up to `end_entry`. Lists are mostly short, so all but the first launch find nothing to do.
 // If a team would take too long over every centre, a row IS_SPLIT among launches by `range`.
 template <typename Element, int TEAM, int AT_ONCE, typename Masks, bool IS_SPLIT>
-__device__ void recheck(Block<THREADS, IS_HOPPER ? 8 : 4> block, Rows<Element> rows,
-                        Points<Element> centers, Rows<float> rounded, double scale,
-                        RecheckLists<Masks> lists, int first_entry, int end_entry,
+__device__ void recheck(Block<THREADS, resident_recheckers<Element, AT_ONCE>()> block,
+                        Rows<Element> rows, Points<Element> centers, Rows<float> rounded,
+                        double scale, RecheckLists<Masks> lists, int first_entry, int end_entry,
                         CandidateRange range, Labels labels, const Progress* progress) {
   using T = RealOf<Element>;
   constexpr bool IS_ROUNDED = IS_BYTE<Element> && sizeof(T) > sizeof(float);

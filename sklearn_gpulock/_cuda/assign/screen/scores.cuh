@@ -3,6 +3,8 @@
 // excess(limit) tells by how much the next exceeds the limit.
 #pragma once
 
+#include "runtime/ptx.cuh"
+
 // Calls visit(r, scores, first) for each N of the scores that a lane has for its r-th row.
 template <int N, int FRAGMENTS, int COLUMNS, typename Visit>
 __device__ void for_each_run(const float (&sums)[FRAGMENTS][COLUMNS][4], int tile, Visit visit) {
@@ -11,6 +13,8 @@ __device__ void for_each_run(const float (&sums)[FRAGMENTS][COLUMNS][4], int til
   for (int first = 0; first < 2 * COLUMNS; first += N) {
 #pragma unroll
     for (int r = 0; r < 2 * FRAGMENTS; ++r) {
+      if (FRAGMENTS > 1 && COLUMNS > 8)
+        scheduling_barrier();  // few registers are left beside these
       float scores[N];
 #pragma unroll
       for (int i = 0; i < N; ++i) scores[i] = sums[r / 2][(first + i) / 2][r % 2 * 2 + i % 2];

@@ -6,6 +6,19 @@
 #include "assign/screen/products.cuh"
 #include "assign/several/minima.cuh"
 
+// Keeps what all threads of a block have in common: in shared memory, or else in their registers.
+template <bool IS_SHARED, typename Value>
+__device__ decltype(auto) keep(Value value) {
+  if constexpr (IS_SHARED) {
+    __shared__ Value shared;
+    if (threadIdx.x == 0) shared = value;
+    __syncthreads();
+    return static_cast<const Value&>(shared);
+  } else {
+    return value;
+  }
+}
+
 // The Source is PackedRows, ListedRows or UncheckedRows. With CHUNKED, a packed row is too long for
 // the registers and is read again for each tile.
 template <typename Source, typename Outcome, template <int, int, bool> class Products,
@@ -19,6 +32,11 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
   constexpr bool HAS_OFFSET = Multiplier::ADDS_OFFSET;
   // Rounds ahead at which a warp asks its rows into the L2 cache.
   constexpr int LOOK_AHEAD = CHUNK_STEPS > 2 ? 1 : 3;
+  // The next rows arrive while the last scores are read, if both leave 32 registers for the rest.
+  constexpr int REGISTERS = 65536 / (BLOCKS_PER_SM * WARPS * WARP_SIZE);
+  constexpr bool LOADS_EARLY = FRAGMENTS * (4 * CHUNK_STEPS + TILE_CENTERS / 2) + 32 < REGISTERS;
+  // Elsewhere registers suffice, and the buffers of two blocks may take all shared memory.
+  constexpr bool SHARES_BOUND = CHUNKED || (HAS_OFFSET && CHUNK_STEPS > 1);
   if (has_stopped(progress)) return;
   if (ONE_TILE) centers.n_tiles = 1;
   const int n_chunks = CHUNKED ? centers.n_chunks : 1, n_pieces = centers.n_tiles * n_chunks;
@@ -30,7 +48,10 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
   const int n_blocks = (n_rows + WARPS * Group::ROWS - 1) / (WARPS * Group::ROWS);
   const int n_rounds = (n_blocks - block.x + block.grid.x - 1) / block.grid.x;
   const int warp = block.x * WARPS + warp_id(), stride = block.grid.x * WARPS;
-  const auto group_in = [&](int round) { return min(warp + round * stride, n_blocks * WARPS - 1); };
+  const auto group_in = [&](int round) {
+    const int number = warp + round * stride;
+    return Group::IS_LISTED ? number : min(number, n_blocks * WARPS - 1);  // a list clamps its rows
+  };
   typename Outcome::template Reader<Group, HAS_OFFSET> reader{outcome, warp, n_rows};
   if (n_rounds == 0) return reader.finish();  // a block may not end with copies under way
   Multiplier products(centers.pieces, n_pieces, n_rounds * n_pieces, n_buffers);
@@ -40,11 +61,13 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
   if constexpr (IS_PACKED<Source>) x.load(*packed_of(rows), group, 0);
   const CenterExtremes extremes =
       outcome.extremes(centers.extremes, centers.n_tiles * TILE_CENTERS / FRAGMENT_LINES);
+  const auto& error_bound =
+      keep<SHARES_BOUND>(ErrorBound<HAS_OFFSET>::of(extremes, n_features, centers.center_scale));
 
-  for (int round = 0; round < n_rounds; ++round) {
+  // These are the n_rounds, told without a register for their number.
+  for (int round = 0; (block.x + round * block.grid.x) * WARPS * Group::ROWS < n_rows; ++round) {
     if constexpr (!IS_PACKED<Source>) group.own.norms = x.pack(rows, group.first);
-    const RowBounds bounds =
-        bounds_of<HAS_OFFSET>(group.own.norms, extremes, n_features, centers.center_scale);
+    const RowBounds bounds = error_bound.for_row(group.own.norms);
     const Group next_group = find_group<FRAGMENTS>(rows, group_in(round + 1), n_rows);
     int row_ahead = 0;
     if constexpr (!CHUNKED && Group::IS_LISTED) {
@@ -59,7 +82,7 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
                                        Group::of_row(bounds.offset, 2 * f + 1));
     }
 
-    reader.begin(group, bounds, round, n_features);
+    reader.begin(group, bounds, round);
     uint4 fragments[FRAGMENTS][CHUNK_STEPS];
     float sums[FRAGMENTS][TILE_CENTERS / 8][4];
     if constexpr (CHUNKED) {
@@ -79,13 +102,14 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
         products.multiply(sums, fragments, offsets, true);
         reader.read(group, sums, tile);
       }
-      // The next rows arrive while the last scores are read.
       products.multiply(sums, fragments, offsets, true);
+      if constexpr (!LOADS_EARLY) reader.read(group, sums, centers.n_tiles - 1);
       if constexpr (IS_PACKED<Source>) x.load(*packed_of(rows), next_group, 0);
-      reader.read(group, sums, centers.n_tiles - 1);
+      if constexpr (LOADS_EARLY) reader.read(group, sums, centers.n_tiles - 1);
     }
     if constexpr (!CHUNKED && Group::IS_LISTED) x.prefetch_own_row(rows.packed, row_ahead);
-    reader.end(group);
+    // The bounds are worked out again, which frees their registers for the products.
+    reader.end(group, error_bound.for_row(group.own.norms), n_features);
     group = next_group;
   }
   reader.finish();

@@ -138,25 +138,33 @@ struct RowBounds {
   bool reaches_all;
 };
 
-// The bounds are worked out at the centres' scale.
+// What the bounds of all rows have in common. They are worked out at the centres' scale.
 template <bool HAS_OFFSET>
-__device__ RowBounds bounds_of(RowNorms row, const CenterExtremes& centers, int n_features,
-                               float center_scale) {
-  constexpr float OFFSET = HAS_OFFSET ? 1.25f : 0;
-  const float summing = (n_features + (HAS_OFFSET ? 12 : 8)) * 0x1p-22f;
-  const float norm = row.norm() * center_scale, residual = row.residual() * center_scale;
-  // No centre of a larger norm can be the nearest, or score lowest.
-  const float reach =
-      min(centers.largest_norm, (1 + 0x1p-7f + 6 * summing) * (2 * norm + centers.least_norm));
-  // The offset joins in the last step of the sum, with four other addends.
-  const float relative = centers.relative_residual + summing + OFFSET * 0x1p-19f;
-  const float error = (residual + relative * norm + summing / 2 * reach) * reach;
-  const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);
-  const bool is_bounded = reach < LARGEST_NORM && summing < 0x1p-4f;
-  const float margin = is_bounded
-                           ? ((2.02f + 4 * summing) * error + float64_error) * (1 / center_scale)
-                           : infinity();
-  const float offset = margin < infinity() ? OFFSET * row.norm() * reach : 0;
-  return {margin, __uint_as_float(__float_as_uint(offset) & OffsetNorm::UPPER), reach,
-          reach == centers.largest_norm};
-}
+struct __align__(16) ErrorBound {
+  static constexpr float OFFSET = HAS_OFFSET ? 1.25f : 0;
+  float least_norm, largest_norm, center_scale, inverse_scale;
+  float summing, relative, reach_factor, margin_factor;
+
+  __device__ static ErrorBound of(CenterExtremes centers, int n_features, float center_scale) {
+    const float summing = (n_features + (HAS_OFFSET ? 12 : 8)) * 0x1p-22f;
+    // The offset joins in the last step of the sum, with four other addends.
+    const float relative = centers.relative_residual + summing + OFFSET * 0x1p-19f;
+    const float reach_factor = 1 + 0x1p-7f + 6 * summing, margin_factor = 2.02f + 4 * summing;
+    return {centers.least_norm, centers.largest_norm, center_scale, 1 / center_scale, summing,
+            relative,           reach_factor,         margin_factor};
+  }
+
+  __device__ RowBounds for_row(RowNorms row) const {
+    const float norm = row.norm() * center_scale, residual = row.residual() * center_scale;
+    // No centre of a larger norm can be the nearest, or score lowest.
+    const float reach = min(largest_norm, reach_factor * (2 * norm + least_norm));
+    const float error = (residual + relative * norm + summing / 2 * reach) * reach;
+    const float float64_error = summing * 0x1p-30f * (norm + reach) * (norm + reach);
+    const bool is_bounded = reach < LARGEST_NORM && summing < 0x1p-4f;
+    const float margin =
+        is_bounded ? (margin_factor * error + float64_error) * inverse_scale : infinity();
+    const float offset = margin < infinity() ? OFFSET * row.norm() * reach : 0;
+    return {margin, __uint_as_float(__float_as_uint(offset) & OffsetNorm::UPPER), reach,
+            reach == largest_norm};
+  }
+};

@@ -71,11 +71,12 @@ __device__ auto find_group(const PackedRows& rows, int number, int) {
   return group;
 }
 
-// Padding repeats the last row.
+// Padding repeats the first row.
 template <int FRAGMENTS>
 __device__ auto find_group(const ListedRows& rows, int number, int n_rows) {
   Group<FRAGMENTS, true> group{number * FRAGMENTS * FRAGMENT_LINES};
-  const int position = min(group.position(group.own_number()), n_rows - 1);
+  const unsigned wanted = group.position(group.own_number());
+  const int position = wanted < n_rows ? wanted : 0;
   group.own = rows.list == nullptr ? ListedRow{position, {rows.packed.norms[position]}}
                                    : rows.list[position];
   return group;
@@ -129,7 +130,11 @@ struct WarpRows {
     ScalingFor<Element> scaling = source.scaling;
     rows.is_aligned = scaling.origin.is_aligned = true;
 #pragma unroll
-    for (int step = 0; step < STEPS; ++step) packer.pack(rows, scaling, step, lines[step]);
+    for (int step = 0; step < STEPS; ++step) {
+      // float64 values take so many registers that only a few steps can be under way.
+      if (IS_DOUBLE<Element> && step % 2 == 0) scheduling_barrier();
+      packer.pack(rows, scaling, step, lines[step]);
+    }
     const float2 norms = packer.norm_and_residual(source.rows.n_features);
 
     // A few far rows cost the recheck little. Many call for another scaling.

@@ -29,7 +29,7 @@ struct RunMinima {
     const RunMinima& outcome;
     int warp, n_rows;
 
-    __device__ void begin(const Group& group, RowBounds bounds, int, int) const {
+    __device__ void begin(const Group& group, RowBounds bounds, int) const {
       const float far = group.own.norms.norm() + bounds.reach;
       // Twice what the last bits can change in a score.
       const float margin = fmaf(0x1p-15f * far, bounds.reach, bounds.margin);
@@ -53,7 +53,7 @@ struct RunMinima {
       });
     }
 
-    __device__ void end(const Group&) const {}
+    __device__ void end(const Group&, RowBounds, int) const {}
     __device__ void finish() const {}
   };
 };

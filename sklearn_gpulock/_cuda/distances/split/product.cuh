@@ -36,23 +36,28 @@ template <bool OVER_POINTS, int DEPTH, int COLUMNS>
 __device__ void add_warp_product(float (&sums)[2][COLUMNS][4], const Split (&own)[2][DEPTH],
                                  const uint4* shared) {
   using Layout = ProductLayout<OVER_POINTS, DEPTH, COLUMNS>;
+  // An operand is two adjacent registers, so the matrices are loaded in the order of their use.
+  const unsigned swapped = lane_id() % 8 + lane_id() / 16 * 8 + lane_id() / 8 % 2 * 16;
+  shared += Layout::at(0, 0, OVER_POINTS ? lane_id() : swapped);
 #pragma unroll
   for (int w = 0; w < COLUMNS / 2; ++w) {
+    scheduling_barrier();
     float parts[2][2][4] = {};
     const auto multiply = [&](uint4 upper, uint4 lower, uint4 b) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        multiply_add(parts[half][0], half ? lower : upper, b.x, OVER_POINTS ? b.y : b.z);
-        multiply_add(parts[half][1], half ? lower : upper, OVER_POINTS ? b.z : b.y, b.w);
+        multiply_add(parts[half][0], half ? lower : upper, b.x, b.y);
+        multiply_add(parts[half][1], half ? lower : upper, b.z, b.w);
       }
     };
     uint4 high[DEPTH];
 #pragma unroll
     for (int s = 0; s < DEPTH; ++s) {
-      const uint4* from = shared + Layout::at(OVER_POINTS ? s : w, OVER_POINTS ? w : s, lane_id());
-      high[s] = load_matrices<OVER_POINTS>(from);
+      const int offset = Layout::at(OVER_POINTS ? s : w, OVER_POINTS ? w : s, 0);
+      high[s] = load_matrices<OVER_POINTS>(shared, offset);
       multiply(own[0][s].low, own[1][s].low, high[s]);
-      multiply(own[0][s].high, own[1][s].high, load_matrices<OVER_POINTS>(from + Layout::LOW));
+      multiply(own[0][s].high, own[1][s].high,
+               load_matrices<OVER_POINTS>(shared, offset + Layout::LOW));
     }
 #pragma unroll
     for (int s = 0; s < DEPTH; ++s) multiply(own[0][s].high, own[1][s].high, high[s]);

@@ -37,11 +37,11 @@ __device__ void recheck_small(const Rows<Element>& rows, int row, const Rows<flo
 // For the results of estimate_distances. A team per row merges its tiles' normalisers, and the
 // whole warp rechecks a tile that needs it. Rows that are only padding get no weight.
 template <typename Element, template <typename> class Fuzzifier>
-__device__ void reduce_normalizers(Block<THREADS, 4> block, Rows<Element> rows, RowWeights weights,
-                                   Rows<float> centers, double scale, Fuzziness fuzziness,
-                                   const float* squared_norms, float recheck_ratio,
-                                   Estimates<Fuzzifier<float>> estimates, RowFactor<float>* factors,
-                                   const Progress* progress) {
+__device__ void reduce_normalizers(Block<THREADS, IS_HOPPER ? 4 : 3> block, Rows<Element> rows,
+                                   RowWeights weights, Rows<float> centers, double scale,
+                                   Fuzziness fuzziness, const float* squared_norms,
+                                   float recheck_ratio, Estimates<Fuzzifier<float>> estimates,
+                                   RowFactor<float>* factors, const Progress* progress) {
   if (has_stopped(progress)) return;
   const Fuzzifier<float> fuzzifier(fuzziness);
   const auto recheck_tile = [&](int row, int tile, float threshold) {

@@ -10,18 +10,22 @@ __device__ double adopt_for_rows(const Rows<Element>& rows, Index first, const R
                                  int winner, const SamplingWeights& sampling, unsigned char* list) {
   constexpr int ROWS_PER_LANE = SEGMENT_MULTIPLE / WARP_SIZE;
   unsigned closer[ROWS_PER_LANE];
-  double closest[ROWS_PER_LANE];
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
     const Index row = first + i * WARP_SIZE + lane_id();
     closer[i] = row < rows.n_rows ? round.closer[row] : 0;
-    closest[i] = row < rows.n_rows ? sampling.closest[row] : 0;
+  }
+  if (const Index row = first + lane_id() * ROWS_PER_LANE; row < rows.n_rows) {
+    prefetch(sampling.closest + row);
   }
 
   int length = 0;
+  unsigned won = 0;  // a bit for each of this lane's rows
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
-    const bool is_unknown = (closer[i] >> winner & 1) && __popc(closer[i]) > 1;
+    won |= (closer[i] >> winner & 1) << i;
+    if (closer[i] != 0) round.closer[first + i * WARP_SIZE + lane_id()] = 0;
+    const bool is_unknown = (won >> i & 1) && __popc(closer[i]) > 1;
     const unsigned listed = __ballot_sync(WHOLE_WARP, is_unknown);
     if (is_unknown) list[length + __popc(listed & lower_lanes())] = i * WARP_SIZE + lane_id();
     length += __popc(listed);
@@ -34,17 +38,18 @@ __device__ double adopt_for_rows(const Rows<Element>& rows, Index first, const R
   }
   __syncwarp();  // and so must the distances, which other lanes read
 
+  double closest[ROWS_PER_LANE];
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
     const Index row = first + i * WARP_SIZE + lane_id();
-    if (closer[i] >> winner & 1) closest[i] = min(round.closer_distances[row], sampling.cap);
+    const double* distances = won >> i & 1 ? round.closer_distances : sampling.closest;
+    closest[i] = row < rows.n_rows ? distances[row] : 0;
   }
   double potential = 0;
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
     const Index row = first + i * WARP_SIZE + lane_id();
-    if (closer[i] >> winner & 1) sampling.closest[row] = closest[i];
-    if (closer[i] != 0) round.closer[row] = 0;
+    if (won >> i & 1) sampling.closest[row] = closest[i] = min(closest[i], sampling.cap);
     if (row < rows.n_rows) potential += sampling.weight(row) * closest[i];
   }
   return potential;
@@ -54,8 +59,7 @@ __device__ double adopt_for_rows(const Rows<Element>& rows, Index first, const R
 // slot 0 wins, and is measured against every row.
 template <typename Element>
 __device__ void adopt_winner(
-    Block<ADOPTING_WARPS * WARP_SIZE, IS_HOPPER && sizeof(RealOf<Element>) == sizeof(float) ? 2 : 1>
-        block,
+    Block<ADOPTING_WARPS * WARP_SIZE, IS_HOPPER && !IS_DOUBLE<Element> ? 2 : 1> block,
     Rows<Element> rows, Round round, SamplingWeights sampling, double tie, Index* picked) {
   __shared__ unsigned char lists[ADOPTING_WARPS][SEGMENT_MULTIPLE];
   const int center = round.counts->n_weighed;
@@ -68,9 +72,10 @@ __device__ void adopt_winner(
 
   const int segment = warp_id() * block.grid.x + block.x;
   if (segment >= sampling.n_segments) return;
-  const Index end = min((segment + 1) * sampling.segment_rows, rows.n_rows);
+  Index first = segment * sampling.segment_rows;
   double potential = 0;
-  for (Index first = segment * sampling.segment_rows; first < end; first += SEGMENT_MULTIPLE) {
+  for (int n_left = min(sampling.segment_rows, rows.n_rows - first); n_left > 0;
+       n_left -= SEGMENT_MULTIPLE, first += SEGMENT_MULTIPLE) {
     potential += adopt_for_rows(rows, first, round, winner, sampling, lists[warp_id()]);
   }
   potential = across_lanes(potential, Sum());

@@ -58,8 +58,9 @@ struct RowQuantizer {
 
 // A warp per fragment.
 template <typename Element>
-__device__ void quantize_rows(Block<WARPS * WARP_SIZE> block, Rows<Element> any_rows,
-                              ScalingFor<Element> any_scaling, QuantizedRows quantized) {
+__device__ void quantize_rows(Block<WARPS * WARP_SIZE, IS_BLACKWELL ? 3 : 0> block,
+                              Rows<Element> any_rows, ScalingFor<Element> any_scaling,
+                              QuantizedRows quantized) {
   const Index number = Index(block.x) * WARPS + warp_id();
   with_known_alignment(
       any_rows, any_scaling.origin, [&](Rows<Element> rows, Points<Element> origin) {

@@ -8,25 +8,41 @@
 constexpr int WARPS = 24;
 constexpr int FRAGMENTS = WARP_SIZE / FRAGMENT_LINES;
 
+// Adds the products of a group's rows and the candidates' digits, over STEPS steps.
+template <int STEPS, int TILES>
+__device__ void add_steps(int (&sums)[FRAGMENTS][TILES][4], const QuantizedRows& rows, Index group,
+                          const Round& round, int first_step) {
+  // Left to ptxas, most loads wait for a product. The registers allow this many digits before one.
+  constexpr int EARLY = STEPS * TILES < 4 ? STEPS * TILES : 4;
+  uint4 parts[STEPS][FRAGMENTS];
+  uint2 digits[STEPS * TILES];
+#pragma unroll
+  for (int i = 0; i < STEPS * FRAGMENTS; ++i) {
+    const int step = i / FRAGMENTS, f = i % FRAGMENTS;
+    parts[step][f] = __ldcg(rows.fragment(group * FRAGMENTS + f) + (first_step + step) * WARP_SIZE);
+  }
+  const uint2* own_digits = round.digits + first_step * TILES * WARP_SIZE + lane_id();
+#pragma unroll
+  for (int i = 0; i < STEPS * TILES; ++i) {
+    digits[i] = __ldg(own_digits + i * WARP_SIZE);
+    if (i == EARLY - 1) scheduling_barrier();
+  }
+#pragma unroll
+  for (int i = 0; i < STEPS * TILES * FRAGMENTS; ++i) {
+    const int tile = i / FRAGMENTS, f = i % FRAGMENTS;
+    multiply_add(sums[f][tile % TILES], parts[tile / TILES][f], digits[tile].x, digits[tile].y);
+  }
+}
+
 // Returns a bit for each slot that may be closer to this lane's row of a group.
 template <int TILES>
 __device__ unsigned screen_group(const QuantizedRows& rows, int n_features, Index group,
                                  const Round& round, QuantizedNorms norms, float squared_distance) {
   int sums[FRAGMENTS][TILES][4] = {};
-#pragma unroll 2
-  for (int step = 0; step < rows.n_steps; ++step) {
-    uint4 parts[FRAGMENTS];
-#pragma unroll
-    for (int f = 0; f < FRAGMENTS; ++f) {
-      parts[f] = __ldcg(rows.fragment(group * FRAGMENTS + f) + step * WARP_SIZE);
-    }
-#pragma unroll
-    for (int tile = 0; tile < TILES; ++tile) {
-      const uint2 digits = __ldg(round.digits + (step * TILES + tile) * WARP_SIZE + lane_id());
-#pragma unroll
-      for (int f = 0; f < FRAGMENTS; ++f) multiply_add(sums[f][tile], parts[f], digits.x, digits.y);
-    }
-  }
+  int step = 0;
+#pragma unroll 1
+  for (; step + 1 < rows.n_steps; step += 2) add_steps<2>(sums, rows, group, round, step);
+  if (step < rows.n_steps) add_steps<1>(sums, rows, group, round, step);
 
   const float own_threshold = threshold_of(norms, squared_distance);
   unsigned long long of_line = 0;  // MOST_SLOTS bits for the row of each quarter
@@ -107,16 +123,17 @@ __device__ void weigh_screened(Block<WARPS * WARP_SIZE, 1> block, Rows<Element> 
                                SamplingWeights sampling) {
   __shared__ uint2 entries[WARPS][Rechecks<Element>::CAPACITY];
   __shared__ double of_warp[WARPS][MOST_SLOTS];
+  __shared__ double unchanged_of_thread[WARPS * WARP_SIZE];  // the products leave no registers
   const int n_picked = round.counts->n_picked;
   if (n_picked >= round.n_centers) return;
 
   Rechecks<Element> rechecks{rows, round, sampling, entries[warp_id()]};
-  double unchanged = 0;
+  double& unchanged = unchanged_of_thread[threadIdx.x] = 0;
   const int n_groups = (rows.n_rows + WARP_SIZE - 1) / WARP_SIZE, stride = block.grid.x * WARPS;
   for (int number = warp_id() * block.grid.x + block.x; number < n_groups; number += stride) {
     // Rounds alternate in direction, so each starts with the rows that are still in the cache.
-    const Index group = n_picked % 2 ? n_groups - 1 - number : number;
-    const Index row = group * WARP_SIZE + 8 * quarter_id() + line_id();
+    const unsigned group = n_picked % 2 ? n_groups - 1 - number : number;
+    const unsigned row = group * WARP_SIZE + 8 * quarter_id() + line_id();
     const double closest = row < rows.n_rows ? sampling.closest[row] : 0;
     const double weight = row < rows.n_rows ? sampling.weight(row) : 0;
     unsigned slots = screen_group<TILES>(quantized, rows.n_features, group, round,
@@ -127,14 +144,14 @@ __device__ void weigh_screened(Block<WARPS * WARP_SIZE, 1> block, Rows<Element> 
     if (rechecks.length > WARP_SIZE || number + stride >= n_groups) rechecks.flush();
   }
 
-  unchanged = across_lanes(unchanged, Sum());
+  const double all_unchanged = across_lanes(unchanged, Sum());
 #pragma unroll
   for (int i = 0; i < rechecks.OWN_SLOTS; ++i) {
     double potential = rechecks.potentials[i];
     for (int gap = TEAM; gap < WARP_SIZE; gap *= 2) {
       potential += __shfl_xor_sync(WHOLE_WARP, potential, gap);
     }
-    if (lane_id() < TEAM) of_warp[warp_id()][i * TEAM + lane_id()] = unchanged + potential;
+    if (lane_id() < TEAM) of_warp[warp_id()][i * TEAM + lane_id()] = all_unchanged + potential;
   }
   __syncthreads();
   if (const int slot = warp_id(); slot < round.n_slots) {
