@@ -126,7 +126,7 @@ __device__ void recheck(Block<THREADS, resident_recheckers<Element, AT_ONCE>()> 
                         double scale, RecheckLists<Masks> lists, int first_entry, int end_entry,
                         CandidateRange range, Labels labels, const Progress* progress) {
   using T = RealOf<Element>;
-  constexpr bool IS_ROUNDED = IS_BYTE<Element> && sizeof(T) > sizeof(float);
+  constexpr bool IS_ROUNDED = IS_BYTE<Element> && IS_DOUBLE<Element>;
   constexpr int WARP_TEAMS = WARP_SIZE / TEAM;
   const int list = block.x * WARPS + warp_id(), n_lists = block.grid.x * WARPS;
   const auto position_from = [&](int entry) { return (entry + n_lists - 1 - list) / n_lists; };

@@ -13,8 +13,8 @@ __device__ void for_each_run(const float (&sums)[FRAGMENTS][COLUMNS][4], int til
   for (int first = 0; first < 2 * COLUMNS; first += N) {
 #pragma unroll
     for (int r = 0; r < 2 * FRAGMENTS; ++r) {
-      if (FRAGMENTS > 1 && COLUMNS > 8)
-        scheduling_barrier();  // few registers are left beside these
+      // So many sums leave registers for one run at a time.
+      if (FRAGMENTS > 1 && COLUMNS > 8) scheduling_barrier();
       float scores[N];
 #pragma unroll
       for (int i = 0; i < N; ++i) scores[i] = sums[r / 2][(first + i) / 2][r % 2 * 2 + i % 2];

@@ -35,7 +35,8 @@ __device__ void screen(Block<WARPS * WARP_SIZE, BLOCKS_PER_SM> block, Source row
   // The next rows arrive while the last scores are read, if both leave 32 registers for the rest.
   constexpr int REGISTERS = 65536 / (BLOCKS_PER_SM * WARPS * WARP_SIZE);
   constexpr bool LOADS_EARLY = FRAGMENTS * (4 * CHUNK_STEPS + TILE_CENTERS / 2) + 32 < REGISTERS;
-  // Elsewhere registers suffice, and the buffers of two blocks may take all shared memory.
+  // These shapes have no registers for the error bound. The others must not take shared memory for
+  // it, as the buffers of two blocks can fill that to the byte.
   constexpr bool SHARES_BOUND = CHUNKED || (HAS_OFFSET && CHUNK_STEPS > 1);
   if (has_stopped(progress)) return;
   if (ONE_TILE) centers.n_tiles = 1;
