@@ -102,7 +102,10 @@ def units_by_cluster(
     squared: DeviceArray, weights: DeviceArray, labels: DeviceArray, n_clusters: int, unit: float
 ) -> DeviceArray:
     """Sum weighted squared distances in whole units, which below `2 ** 53` have no order."""
-    return np.bincount(labels, np.rint(weighted(squared, weights) / unit), n_clusters)
+    sums = np.zeros_like(squared, np.float64, shape=(n_clusters,))
+    # CuPy's `bincount` needs CUB, which does not compile if PyTorch has loaded an older NVRTC.
+    np.add.at(sums, labels, np.rint(weighted(squared, weights) / unit))
+    return sums
 
 
 def scaled_for_sampling(weights: Array | None) -> Array | None:

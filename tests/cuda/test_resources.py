@@ -195,6 +195,28 @@ def test_a_fit_loads_no_cuda_library_but_nvrtc():
     assert {name for name in loaded if name.startswith("libcu")} - {"libcudart"} == {"libcuda"}
 
 
+def test_nothing_needs_cub_which_a_foreign_nvrtc_cannot_compile(tmp_path):
+    code = """
+        import pathlib, sys
+        import cupy, numpy as np
+        from sklearn_gpulock import KMeansLock
+
+        def has_used_cub():
+            sources = pathlib.Path(sys.argv[1]).glob("*.cu")
+            return any("cub::" in source.read_text() for source in sources)
+
+        X = np.random.default_rng(0).random((2_000, 3))
+        model = KMeansLock(8, refine=True, random_state=0, device="cuda")
+        model.fit(X, sample_weight=1 + X[:, 0]).transform(cupy.asarray(X))
+        model.set_params(size_max=260).fit(X)
+        print(has_used_cub())
+        cupy.asarray(X > 0).ravel().any()
+        print(has_used_cub())
+    """
+    saving = {"CUPY_CACHE_DIR": str(tmp_path), "CUPY_CACHE_SAVE_CUDA_SOURCE": "1"}
+    assert run_python(code, tmp_path, **saving).split() == ["False", "True"]
+
+
 def test_threads_that_load_one_kernel_together_can_both_launch_it(monkeypatch):
     import cupy
 
