@@ -47,6 +47,7 @@ struct Digitizer {
       for (int i = 0; i <= N; ++i) {
         const double value = i < N ? widen(values[i]) * scales[i] : grid.digit_base;
         add_weighted_digits(sums[i], value, weight, grid.digit_base);
+        if (IS_BLACKWELL) scheduling_barrier();
       }
     }
   }

@@ -109,6 +109,7 @@ __device__ int list_moves(const Label* labels, const Label* previous, int n_rows
   int length = 0;
 #pragma unroll
   for (int i = 0; i < ROWS_PER_LANE; ++i) {
+    if (IS_BLACKWELL && i % 4 == 0) scheduling_barrier();  // or predicates spill
     const unsigned movers = __ballot_sync(WHOLE_WARP, changes[i] != 0);
     if (changes[i] != 0) list[length + __popc(movers & lower_lanes())] = from_end - i * WARP_SIZE;
     length += __popc(movers);
@@ -145,9 +146,10 @@ __device__ void scatter_moves(Block<THREADS, RESIDENT_THREADS / THREADS> block,
 
   auto& list = lists[warp_id()];
   const int stride = block.grid.y * WARPS * chunk_rows;
-  for (int first = (warp_id() * block.grid.y + block.y) * chunk_rows; first < n_rows;
-       first += stride) {
-    const int end = min(first + chunk_rows, n_rows);
+  // float64 leaves no register for `first` beside `end`. If that was cut short, no chunk follows.
+  for (int first = (warp_id() * block.grid.y + block.y) * chunk_rows, end; first < n_rows;
+       first = (IS_DOUBLE<Element> ? end - chunk_rows : first) + stride) {
+    end = min(first + chunk_rows, n_rows);
     const int length = list_moves(labels + first, previous + first, end - first, list);
     if (length > 0 && lane_id() == 0) atomicOr(&any_moved, true);
     if (const int ahead = first + stride + lane_id() * ROWS_PER_LANE; ahead < n_rows) {
@@ -162,7 +164,8 @@ __device__ void scatter_moves(Block<THREADS, RESIDENT_THREADS / THREADS> block,
 #pragma unroll
       for (int load = 0; load < IN_FLIGHT; ++load) {
         const unsigned row = end - list[min(start + load * teams, length - 1)];
-        loaded[load] = features.of(row);
+        // Two words of digits leave no registers for the pointer in `features`.
+        loaded[load] = WORDS == 1 ? features.of(row) : moves.rows.load_four(row, own_feature);
         joined[load] = __ldg(labels + row);
         left[load] = __ldg(previous + row);
       }

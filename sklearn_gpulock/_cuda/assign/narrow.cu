@@ -14,14 +14,12 @@ constexpr float RELATIVE_ERROR = 0x1p-14f;
 // The rest of the rounding of float64 input, as a fraction of the row's squared norm.
 constexpr float NARROWING_ERROR = 0x1p-27f;
 
-template <typename T>
-constexpr bool IS_NARROWED = sizeof(T) > sizeof(float);
-
 // float32 input is only scaled, which is exact. float64 is centred so as to lose less. Bytes are
 // too small to need that, which spares most cards their slow float64.
 template <typename Element, typename T>
 __device__ float to_screen(const Scaling<T>& scaling, T value, int feature) {
-  const bool centred = IS_NARROWED<T> && !IS_BYTE<Element> && feature < scaling.origin.n_features;
+  const bool centred =
+      IS_DOUBLE<Element> && !IS_BYTE<Element> && feature < scaling.origin.n_features;
   return scaling.place(value, centred ? scaling.origin.at(0, feature) : T(0));
 }
 
@@ -86,7 +84,6 @@ template <bool IS_FAST, int FEATURES, int ROWS, typename Element, int PADDED>
 __device__ void label_rows(const Rows<Element>& rows, int first_row, const Points<Element>& centers,
                            const ScalingFor<Element>& scaling, float (&tile)[TILE_CENTERS][PADDED],
                            Labels labels, Progress* bad_input) {
-  using T = RealOf<Element>;
   const int n_rows = rows.n_rows, n_centers = centers.n_rows;
   float x[ROWS][PADDED];
   load_rows<IS_FAST>(x, rows, first_row, scaling);
@@ -104,7 +101,7 @@ __device__ void label_rows(const Rows<Element>& rows, int first_row, const Point
     unsigned best_before[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) best_before[r] = best[r];
-#pragma unroll 2
+#pragma unroll(FEATURES < 32 ? 2 : 1)
     for (int place = 0; place < count; place += 2) {
 #pragma unroll
       for (int r = 0; r < ROWS; ++r) {
@@ -127,7 +124,7 @@ __device__ void label_rows(const Rows<Element>& rows, int first_row, const Point
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     float limit = __uint_as_float(best[r]) * (1 + RELATIVE_ERROR) + FEATURES * UNDERFLOW_ALLOWANCE;
-    if constexpr (IS_NARROWED<T>) {
+    if constexpr (IS_DOUBLE<Element>) {
 #pragma unroll
       for (int f = 0; f < FEATURES; ++f) limit = fmaf(x[r][f] * NARROWING_ERROR, x[r][f], limit);
     }

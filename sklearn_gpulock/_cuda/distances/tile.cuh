@@ -47,9 +47,12 @@ struct FeatureTile {
   }
 };
 
+// Clamps its indices itself, or callers would hold the results in registers throughout.
 template <typename Element>
 __device__ __noinline__ float recompute(Rows<Element> rows, Index row, Points<Element> centers,
                                         Index center) {
+  row = min(row, rows.n_rows - 1);
+  center = min(center, centers.n_rows - 1);
   float distance;
   store_rounded(&distance, sqrt(exact_distance(rows, row, centers, center)));
   return distance;
@@ -73,8 +76,7 @@ __device__ Each<Real> roots_of(const Total (&sums)[EACH], const Rows<Element>& r
   if (sizeof(Real) == sizeof(float) && !is_trusted) {
 #pragma unroll
     for (int c = 0; c < EACH; ++c) {
-      results.values[c] = recompute(rows, min(row, rows.n_rows - 1), centers,
-                                    min(Index(first_center + c), centers.n_rows - 1));
+      results.values[c] = recompute(rows, row, centers, first_center + c);
     }
   }
   return results;

@@ -3,7 +3,7 @@
 #include "runtime/progress.cuh"
 
 template <typename Batch>
-__device__ void write_distances(Block<THREADS> block, Batch batch,
+__device__ void write_distances(Block<THREADS, IS_BLACKWELL ? 1 : 0> block, Batch batch,
                                 typename Batch::Real* distances) {
   batch.for_each_row(block, [&](Index row, bool exists, const typename Batch::Share& share) {
     if (exists) share.store(distances, row, [](auto distance) { return distance; });

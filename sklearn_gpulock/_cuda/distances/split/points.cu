@@ -7,14 +7,14 @@ constexpr int WARPS = 4, THREADS = WARPS * WARP_SIZE;
 
 // A warp per 16 points. The grid covers the padding after the last point too.
 template <typename Element>
-__device__ void split_points(Block<THREADS> block, Rows<Element> points,
+__device__ void split_points(Block<THREADS, IS_BLACKWELL ? 4 : 0> block, Rows<Element> points,
                              SplitScaling<RealOf<Element>> scaling, int are_centers,
                              SplitPoints split, const Progress* progress) {
   // The squared norm of a row that is only padding. No distance to it is small enough to recheck.
   constexpr float FAR_FROM_ALL = 0x1p40f;
   if (has_stopped(progress)) return;
-  const Index group = Index(block.x) * WARPS + warp_id();
-  const Index point = group * FRAGMENT_LINES + line_id();
+  const unsigned group = block.x * WARPS + warp_id();
+  const Index point = Index(group) * FRAGMENT_LINES + line_id();
   double squared_norms[2] = {};
 #pragma unroll 2
   for (int step = 0; step < split.n_steps; ++step) {

@@ -136,9 +136,10 @@ __device__ void quantize_candidate(const Rows<Element>& rows, Index row,
 
 // A block per slot.
 template <typename Element>
-__device__ void draw_quantized(Block<DRAWING_THREADS> block, Rows<Element> rows,
-                               ScalingFor<Element> scaling, QuantizedRows quantized, Round round,
-                               SamplingWeights sampling, const double* draws) {
+__device__ void draw_quantized(Block<DRAWING_THREADS, IS_BLACKWELL ? 4 : 0> block,
+                               Rows<Element> rows, ScalingFor<Element> scaling,
+                               QuantizedRows quantized, Round round, SamplingWeights sampling,
+                               const double* draws) {
   const int n_picked = round.counts->n_picked;
   if (block.x == 0 && threadIdx.x == 0) round.counts->n_weighed = n_picked;
   if (n_picked >= round.n_centers) return;

@@ -2,6 +2,7 @@
 #include "seeding/screen/quantized.cuh"
 
 constexpr int WARPS = 4;
+constexpr int RESIDENT = IS_HOPPER ? 7 : IS_BLACKWELL ? 3 : 0;
 
 // Rounds a lane's quarter of one row.
 template <typename Element>
@@ -58,9 +59,8 @@ struct RowQuantizer {
 
 // A warp per fragment.
 template <typename Element>
-__device__ void quantize_rows(Block<WARPS * WARP_SIZE, IS_BLACKWELL ? 3 : 0> block,
-                              Rows<Element> any_rows, ScalingFor<Element> any_scaling,
-                              QuantizedRows quantized) {
+__device__ void quantize_rows(Block<WARPS * WARP_SIZE, RESIDENT> block, Rows<Element> any_rows,
+                              ScalingFor<Element> any_scaling, QuantizedRows quantized) {
   const Index number = Index(block.x) * WARPS + warp_id();
   with_known_alignment(
       any_rows, any_scaling.origin, [&](Rows<Element> rows, Points<Element> origin) {
