@@ -97,7 +97,7 @@ def predict(model, X, weights, spread=1.0):
 
 
 def label_and_transform(model, X, weights):
-    dtype = np.float32 if X.dtype.kind == "f" and X.dtype.itemsize <= 4 else np.float64
+    dtype = np.float32 if X.dtype == np.float32 else np.float64  # as a fit leaves them
     model.cluster_centers_ = np.random.default_rng(0).random((model.n_clusters, X.shape[1]), dtype)
     model.predict(X)
     model.transform(X[:10_000])

@@ -6,8 +6,8 @@ constexpr int WARPS = 8;
 
 template <typename Element>
 __device__ constexpr int resident_packers() {
-  if (IS_HOPPER) return 4;
   const bool is_widened = sizeof(typename Rows<Element>::Stored) < sizeof(float);
+  if (IS_HOPPER) return IS_DOUBLE<Element> && is_widened ? 3 : 4;
   return IS_DOUBLE<Element> || (IS_BLACKWELL && is_widened) ? 2 : 4;
 }
 
