@@ -54,6 +54,8 @@ __device__ V across_block(V value, Combine combine) {
   if (lane_id() == 0) of_warp[warp_id()] = value;
   __syncthreads();
   value = of_warp[0];
+  // Left to itself, the compiler unrolls loops over warps further, and they compile and run slower.
+#pragma unroll 4
   for (int warp = 1; warp < blockDim.x / WARP_SIZE; ++warp) value = combine(value, of_warp[warp]);
   return value;
 }
@@ -77,6 +79,7 @@ __device__ RunningSum<V> running_sum_across_block(V value) {
   if (lane_id() == WARP_SIZE - 1) of_warp[warp_id()] = value;
   __syncthreads();
   RunningSum<V> sum{0, 0};
+#pragma unroll 4
   for (int warp = 0; warp < blockDim.x / WARP_SIZE; ++warp) {
     if (warp == warp_id()) sum.before = sum.total + (lane_id() > 0 ? in_lower_lanes : V(0));
     sum.total += of_warp[warp];

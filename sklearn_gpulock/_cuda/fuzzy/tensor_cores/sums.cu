@@ -144,7 +144,7 @@ struct WarpSums {
     const Index slot = Index(min(cluster, partials.n_clusters - 1)) * partials.n_shards + shard;
     const double log2_scale = fuzzifier.log2_of_scale(scale) - (log2_units ? log2_units[slot] : 0);
     const MeanMerger own = partials.open(slice, cluster, shard, weight, log2_scale, true);
-#pragma unroll 2
+#pragma unroll 1
     for (int c = 0; c < 4; ++c) {
       const MeanMerger merger = own.of_lane<QUARTERS>(c);
       if (first_cluster + c < partials.n_clusters) {
